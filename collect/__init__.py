@@ -1,0 +1,1 @@
+"""Run real networks of LLM agents and log every decision."""

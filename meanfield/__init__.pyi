@@ -1,0 +1,14 @@
+from .data.errors import InputError as InputError
+from .data.errors import Notice as Notice
+from .data.errors import SolverError as SolverError
+from .data.graphs import read_graph as read_graph
+from .data.log import read_log as read_log
+from .dynamics.population import Population as Population
+from .dynamics.simulate import simulate as simulate
+from .dynamics.solve import solve as solve
+from .inference.fit import fit as fit
+from .kernels.files import load as load
+from .kernels.logit import Logit as Logit
+from .steady.contraction import contraction as contraction
+from .steady.equilibria import equilibria as equilibria
+from .steady.sweep import sweep as sweep

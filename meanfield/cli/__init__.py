@@ -1,0 +1,1 @@
+"""The `meanfield` command."""

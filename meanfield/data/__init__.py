@@ -1,0 +1,1 @@
+"""Tables, graphs, the run folder's format and errors. Never imports JAX."""

@@ -1,0 +1,38 @@
+"""What the library raises and warns, and the wording its messages share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A fault in the user's input. The message names where it is and how to mend it."""
+
+
+class SolverError(RuntimeError):
+    """A numerical method failed on valid input. The message says what to try."""
+
+
+class Notice(UserWarning):
+    """Something was assumed, dropped or approximated that the user should know about."""
+
+
+def notice(message: str) -> None:
+    """Tell the user something without stopping."""
+    warnings.warn(message, Notice, stacklevel=3)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quoted names for a message, cut short after `most`."""
+    quoted = [f'"{name}"' for name in names]
+    return ", ".join(quoted[:most]) + (", …" if len(quoted) > most else "")
+
+
+def suggestion(word: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest of `choices`, or else lists them."""
+    names = [str(choice) for choice in choices]
+    by_case = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(str(word).lower(), by_case, n=1)
+    if close:
+        return f'Did you mean "{by_case[close[0]]}"?'
+    return f"Choose from {listing(names)}." if names else "There are none to choose from."

@@ -1,0 +1,207 @@
+"""The multinomial logit kernel."""
+
+import json
+import os
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import ArrayLike, Float
+
+from meanfield.data.clocks import Clock, as_clock
+from meanfield.data.errors import InputError, listing, suggestion
+from meanfield.data.json_files import write_json
+from meanfield.kernels import terms
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.terms import Traits
+from meanfield.kernels.tracing import is_traced
+
+FORMAT = 1
+
+
+class Logit(AbstractKernel):
+    """An agent picks each state with the softmax of its utility, Σ coefficient × term.
+
+    Args:
+        states: The states' names. The last is the baseline.
+        coefficients: A number for each term, such as `{"stay": 1.0, "to=T*u": 0.8}`. Arrays
+            with one axis make a batch of kernels.
+        clock: The clock the kernel was fitted on, which becomes its default.
+        initial: A logit on traits and u for an agent's first answer.
+        effects: How questions differ from the median question.
+        covariance: Of the estimates, as `{"terms": [...], "matrix": [[...]]}`.
+        ranges: The `[low, high]` of u and of the degree in the data behind the fit.
+        provenance: Where the kernel came from.
+    """
+
+    states: tuple[str, ...] = eqx.field(static=True)
+    coefficients: Mapping[str, Any]
+    clock: Clock | None = eqx.field(static=True)
+    initial: "Logit | None"
+    # JSON text, because a static field must be hashable.
+    _notes: str = eqx.field(static=True)
+
+    def __init__(
+        self,
+        states: Sequence[str],
+        coefficients: Mapping[str, Any],
+        *,
+        clock: str | None = None,
+        initial: "Logit | None" = None,
+        effects: Mapping[str, Any] | None = None,
+        covariance: Mapping[str, Any] | None = None,
+        ranges: Mapping[str, Any] | None = None,
+        provenance: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.states = _as_states(states)
+        self.coefficients = _as_coefficients(coefficients, self.states)
+        self.clock = None if clock is None else as_clock(clock)
+        if initial is not None and getattr(initial, "states", None) != self.states:
+            raise InputError(f"initial must be a Logit over the states {listing(self.states)}.")
+        self.initial = initial
+        notes = {
+            "effects": effects,
+            "covariance": covariance,
+            "ranges": ranges,
+            "provenance": provenance,
+        }
+        self._notes = json.dumps({name: note for name, note in notes.items() if note is not None})
+
+    def utilities(
+        self, counts: Float[ArrayLike, "row state"], u: Any = 0.0, traits: Traits | None = None
+    ) -> Float[Any, "*draw row from to"]:
+        """Σ coefficient × term, and −∞ for a state that is not available."""
+        numbers = self.numeric_traits({} if traits is None else traits)
+        xp: Any = jnp if is_traced(self.coefficients, counts, u, numbers) else np
+        heard, k = xp.asarray(counts, dtype=float), len(self.states)
+        if heard.ndim != 2 or heard.shape[1] != k:
+            raise InputError(f"counts has shape {heard.shape}. Give one row of {k} per agent.")
+        total = xp.zeros((*self.batch_shape, len(heard), k, k))
+        for term, coefficient in self.coefficients.items():
+            value = terms.feature(term, self.states, heard, u, numbers, xp)
+            total = total + xp.asarray(coefficient)[..., None, None, None] * value
+        return xp.where(terms.available(self.states, numbers, xp), total, -xp.inf)
+
+    def probabilities(
+        self, counts: Float[ArrayLike, "row state"], u: Any = 0.0, traits: Traits | None = None
+    ) -> Float[Any, "*draw row from to"]:
+        utilities = self.utilities(counts, u, traits)
+        if is_traced(utilities):
+            return jax.nn.softmax(utilities, axis=-1)
+        weights = np.exp(utilities - utilities.max(-1, keepdims=True))
+        return weights / weights.sum(-1, keepdims=True)
+
+    def numeric_traits(self, traits: Traits) -> dict[str, Any]:
+        return terms.numeric_traits(self.coefficients, self.states, traits)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(np.shape(value) for value in self.coefficients.values()))
+
+    def bare(self) -> "Logit":
+        return Logit(self.states, self.coefficients)
+
+    def replace(self, coefficients: Mapping[str, Any]) -> "Logit":
+        """This kernel with some of its coefficients changed."""
+        for term in coefficients:
+            if term not in self.coefficients:
+                hint = suggestion(term, self.coefficients)
+                raise InputError(f'the kernel has no term "{term}". {hint}')
+        changed = {**self.coefficients, **coefficients}
+        notes = json.loads(self._notes)
+        return Logit(self.states, changed, clock=self.clock, initial=self.initial, **notes)
+
+    @property
+    def effects(self) -> dict[str, Any] | None:
+        return self._note("effects")
+
+    @property
+    def covariance(self) -> dict[str, Any] | None:
+        return self._note("covariance")
+
+    @property
+    def ranges(self) -> dict[str, Any] | None:
+        return self._note("ranges")
+
+    @property
+    def provenance(self) -> dict[str, Any] | None:
+        return self._note("provenance")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `save` writes."""
+        content = {
+            "format": FORMAT,
+            "kind": "logit",
+            "states": list(self.states),
+            "coefficients": {t: np.asarray(v).tolist() for t, v in self.coefficients.items()},
+            "clock": self.clock,
+            "initial": None if self.initial is None else self.initial.to_dict(),
+            **json.loads(self._notes),
+        }
+        return {key: value for key, value in content.items() if value is not None}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the kernel as readable JSON, which `meanfield.load` opens."""
+        write_json(path, self.to_dict())
+
+    def to_frame(self) -> pd.DataFrame:
+        """The coefficients: one column per term and one row per kernel of the batch."""
+        return pd.DataFrame({t: np.atleast_1d(v) for t, v in self.coefficients.items()})
+
+    def __repr__(self) -> str:
+        if self.batch_shape or is_traced(self.coefficients):
+            body = f"terms={list(self.coefficients)}, batch_shape={self.batch_shape}"
+        else:
+            pairs = (f"{term!r}: {float(value):.4g}" for term, value in self.coefficients.items())
+            body = f"coefficients={{{', '.join(pairs)}}}"
+        clock = f", clock={self.clock!r}" if self.clock else ""
+        return f"Logit(states={list(self.states)}, {body}{clock})"
+
+    def _note(self, name: str) -> dict[str, Any] | None:
+        return json.loads(self._notes).get(name)
+
+
+def _as_states(states: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(states, str | Mapping) or not np.iterable(states):
+        raise InputError(f'states is {states!r}. Give a list of names, such as ["T", "H", "D"].')
+    names = tuple(str(state) for state in states)
+    if len(names) < 2 or len(set(names)) < len(names):
+        raise InputError(f"states is {list(names)}. Give at least two, each once.")
+    return names
+
+
+def _as_coefficients(given: Mapping[str, Any], states: tuple[str, ...]) -> Mapping[str, Any]:
+    if not hasattr(given, "items"):
+        raise InputError('coefficients must map terms to numbers, such as {"share": 3.0}.')
+    terms.check_terms(given.keys(), states)
+    values = {term: _as_coefficient(term, value) for term, value in given.items()}
+    shapes = {np.shape(value) for value in values.values()} - {()}
+    if len(shapes) > 1 or any(len(shape) > 1 or 0 in shape for shape in shapes):
+        raise InputError(
+            f"the coefficients have shapes {sorted(shapes)}. Give each one number, "
+            "or a list of one common length for a batch of kernels."
+        )
+    for shape in shapes:
+        values = {
+            term: (jnp if is_traced(value) else np).broadcast_to(value, shape)
+            for term, value in values.items()
+        }
+    # JAX would sort a plain dict's keys.
+    return OrderedDict(values)
+
+
+def _as_coefficient(term: str, value: Any) -> Any:
+    if is_traced(value):
+        return jnp.asarray(value, dtype=float)
+    try:
+        number = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        number = np.array(np.nan)
+    if not np.isfinite(number).all():
+        raise InputError(f'the coefficient of "{term}" is {value!r}. Give a finite number.')
+    return number[()]

@@ -1,0 +1,169 @@
+"""Terms: products of named factors, whose weighted sum is the utility of a choice."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from meanfield.data.errors import InputError, listing, suggestion
+
+BUILT_IN = ("stay", "share", "count", "degree", "log_degree", "u")
+
+Traits = Mapping[str, Any]
+"""Columns by name, each one value or one per row."""
+
+
+class Factor(NamedTuple):
+    """One factor of a term: `name`, or the indicator `name=level`."""
+
+    name: str
+    level: str | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.level is None else f"{self.name}={self.level}"
+
+    @property
+    def is_trait(self) -> bool:
+        return self.name not in (*BUILT_IN, "to", "from")
+
+
+@cache
+def parse(term: str) -> tuple[Factor, ...]:
+    """Split a term's name into its factors."""
+    factors = []
+    for text in term.split("*"):
+        name, equals, level = (part.strip() for part in text.partition("="))
+        if not name or (equals and not level):
+            raise InputError(
+                f'term "{term}" has an empty factor. Join factors with "*", as in "to=T*u".'
+            )
+        if name in ("to", "from") and not equals:
+            raise InputError(f'term "{term}": "{name}" needs a state, as in "{name}=T".')
+        if name in BUILT_IN and equals:
+            raise InputError(f'term "{term}": "{name}" is a number and takes no "=".')
+        factors.append(Factor(name, level if equals else None))
+    return tuple(factors)
+
+
+def check_terms(terms: Iterable[str], states: Sequence[str]) -> None:
+    """Refuse a term that is malformed, names an unknown state or repeats another."""
+    seen: dict[tuple[str, ...], str] = {}
+    for term in terms:
+        if not isinstance(term, str):
+            raise InputError(f'term {term!r} is not text. Write terms like "to=T*u".')
+        for name, level in parse(term):
+            if name in ("to", "from") and level not in states:
+                raise InputError(
+                    f'term "{term}": state "{level}" is unknown. The states are {listing(states)}.'
+                )
+        key = tuple(sorted(map(str, parse(term))))
+        if key in seen:
+            raise InputError(f'terms "{seen[key]}" and "{term}" are the same. Keep one.')
+        seen[key] = term
+
+
+def numeric_traits(terms: Iterable[str], states: Sequence[str], traits: Traits) -> dict[str, Any]:
+    """The columns that `terms` read, as numbers that compiled code can take.
+
+    An indicator is stored under its factor's text, such as `context=misleading`. Columns that
+    are numeric already pass through, so applying this twice changes nothing.
+    """
+    wanted = [name for state in states if (name := f"available[{state}]") in traits]
+    numbers: dict[str, Any] = {}
+    for term in terms:
+        for factor in (factor for factor in parse(term) if factor.is_trait):
+            per_state = [f"{factor.name}[{state}]" for state in states]
+            if str(factor) in traits:
+                wanted.append(str(factor))
+            elif factor.level is not None and factor.name in traits:
+                numbers[str(factor)] = _indicator(traits[factor.name], factor.level)
+            elif factor.level is None and any(name in traits for name in per_state):
+                if missing := [name for name in per_state if name not in traits]:
+                    raise InputError(f'term "{term}" also needs {listing(missing)}. Add them.')
+                wanted.extend(per_state)
+            else:
+                raise InputError(
+                    f'term "{term}": "{factor.name}" is not a built-in factor, a column or an '
+                    f"attribute of the agents. {suggestion(factor.name, [*BUILT_IN, *traits])}"
+                )
+    return numbers | {name: _numbers(traits[name], name) for name in wanted}
+
+
+def feature(
+    term: str, states: Sequence[str], counts: Any, u: Any, traits: Traits, xp: ModuleType = np
+) -> Any:
+    """A term's value, broadcastable to [row, from, to], for neighbour counts [row, state].
+
+    `u` is one value or one per row, `traits` come from `numeric_traits`, and `xp` is NumPy or
+    `jax.numpy`.
+    """
+    eye = np.eye(len(states), dtype=bool)
+    degree = counts.sum(-1)[:, None, None]
+
+    def per_row(values: Any) -> Any:
+        return xp.reshape(xp.asarray(values), (-1, 1, 1))
+
+    def value(factor: Factor) -> Any:
+        match factor:
+            case ("to", str(state)):
+                return eye[states.index(state)][None, None, :]
+            case ("from", str(state)):
+                return eye[states.index(state)][None, :, None]
+            case ("stay", _):
+                return eye[None]
+            case ("share", _):
+                return counts[:, None, :] / xp.maximum(degree, 1)
+            case ("count", _):
+                return counts[:, None, :]
+            case ("degree", _):
+                return degree
+            case ("log_degree", _):
+                return xp.log1p(degree)
+            case ("u", _):
+                return per_row(u)
+        if str(factor) in traits:
+            return per_row(traits[str(factor)])
+        columns = [per_row(traits[f"{factor.name}[{state}]"]) for state in states]
+        return xp.concatenate(xp.broadcast_arrays(*columns), axis=-1)
+
+    product = 1.0
+    for factor in parse(term):
+        product = product * value(factor)
+    return product
+
+
+def available(states: Sequence[str], traits: Traits, xp: ModuleType = np) -> Any:
+    """Which candidate states the `available[...]` columns allow, broadcastable to [row, 1, to]."""
+    columns = [xp.atleast_1d(xp.asarray(traits.get(f"available[{s}]", 1)) != 0) for s in states]
+    return xp.stack(xp.broadcast_arrays(*columns), axis=-1)[:, None, :]
+
+
+def _indicator(column: Any, level: str) -> np.ndarray:
+    """1 where a column equals `level`, read as the column's own type: 5.0 matches "5"."""
+    values = np.asarray(column)
+    if values.dtype.kind == "b":
+        return (values == (level.lower() in ("true", "1"))).astype(float)
+    if values.dtype.kind in "iuf":
+        try:
+            return (values == float(level)).astype(float)
+        except ValueError:
+            return np.zeros(values.shape)
+    return (values.astype(str) == level).astype(float)
+
+
+def _numbers(column: Any, name: str) -> Any:
+    if hasattr(column, "aval"):  # a JAX array, perhaps traced
+        return column
+    try:
+        values = np.asarray(column, dtype=float)
+    except (TypeError, ValueError):
+        example = np.ravel(column)[0]
+        raise InputError(
+            f'"{name}" holds text, so it cannot be a factor on its own. '
+            f'Name one of its values, as in "{name}={example}".'
+        ) from None
+    if not np.isfinite(values).all():
+        raise InputError(f'"{name}" has blank or infinite values. Fill them in, or drop the term.')
+    return values
