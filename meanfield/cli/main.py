@@ -1,0 +1,97 @@
+"""The entry point: finds the verbs, and turns errors into one message and an exit status.
+
+A verb is a plain function whose docstring is its help. Its module imports only typer and
+`meanfield.cli.output` at the top, so that `--help` answers at once.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Annotated, Any
+
+import typer
+
+from meanfield.data.cache import cache_folder
+from meanfield.data.errors import InputError, Notice, SolverError, notice
+
+BUILT_IN = ("fit", "forecast", "sweep", "report")
+PLUG_INS = "meanfield.commands"
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line. Exits with 1 if a solver failed, and 2 for a fault in the input."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    _keep_compiled_code()
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", Notice)
+        warnings.showwarning = _show_warning
+        try:
+            _application(arguments)(args=arguments, prog_name="meanfield")
+        except (InputError, SolverError) as error:
+            print(error, file=sys.stderr)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+def _verbs() -> dict[str, metadata.EntryPoint]:
+    plug_ins = sorted(metadata.entry_points(group=PLUG_INS), key=lambda verb: verb.name)
+    built_in = [
+        metadata.EntryPoint(name, f"meanfield.cli.{name}:{name}", PLUG_INS) for name in BUILT_IN
+    ]
+    return {verb.name: verb for verb in (*plug_ins, *built_in)}
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    """The command with the verb that was asked for, or else with all of them, to list."""
+    application = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    application.callback()(_meanfield)
+    verbs = _verbs()
+    if arguments and arguments[0] in verbs:
+        application.command(arguments[0])(verbs[arguments[0]].load())
+        return application
+    for name, verb in verbs.items():
+        try:
+            application.command(name)(verb.load())
+        except ImportError as error:
+            notice(f'The command "{name}" cannot be loaded: {error}.')
+    return application
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"meanfield {metadata.version('llm-meanfield')}")
+        raise typer.Exit
+
+
+def _meanfield(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Run networks of LLM agents, learn how they respond, and forecast where they end up.
+
+    \b
+    Example:
+      meanfield run --out runs/demo
+    """
+
+
+def _keep_compiled_code() -> None:
+    """Have JAX, if a verb imports it, reuse what earlier commands compiled."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "xla"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    label = "Note" if issubclass(category, Notice) else category.__name__
+    print(f"{label}: {message}", file=sys.stderr)
