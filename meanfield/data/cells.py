@@ -1,0 +1,67 @@
+"""What a column's cells mean: labels, numbers or flags. Each distinct value is read once."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_BLANKS = frozenset(["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
+_FLAGS = {"true": True, "false": False}
+_PADDED = re.compile(r"0\d+")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def label(value: Any) -> str:
+    """One value as text. Whole numbers lose the ".0" that a column with blanks gives them."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def as_labels(column: pd.Series) -> pd.Series:
+    """A column as text, where only an empty cell is missing."""
+    codes, values = pd.factorize(column)
+    return _spread([label(value) or None for value in values.tolist()], codes, column)
+
+
+def as_values(column: pd.Series, *, decimal_comma: bool = False) -> pd.Series:
+    """A column of text as numbers or flags if every cell is one, and otherwise as labels.
+
+    "1,234" is left as text unless `decimal_comma` or another cell settles what it means.
+    """
+    codes, values = pd.factorize(column)
+    texts = [str(value).strip() for value in values.tolist()]
+    known = [text if text and text.lower() not in _BLANKS else "nan" for text in texts]
+    if texts and all(text.lower() in _FLAGS for text in texts) and (codes >= 0).all():
+        return _spread([_FLAGS[text.lower()] for text in texts], codes, column)
+    numbers = _numbers(known, decimal_comma)
+    if numbers is None or (np.isnan(numbers).all() and any(texts)):
+        return _spread([text or None for text in texts], codes, column)
+    whole = (np.abs(numbers) < 2**53).all() and not any("." in t or "," in t for t in known)
+    if whole and (numbers == numbers.round()).all() and (codes >= 0).all():
+        numbers = numbers.astype(np.int64)
+    return _spread(numbers, codes, column)
+
+
+def _numbers(texts: list[str], decimal_comma: bool) -> np.ndarray | None:
+    joined = "\n".join(texts)
+    if "_" in joined or any(map(_PADDED.fullmatch, texts)):
+        return None
+    if "," in joined:
+        commas = [text for text in texts if "," in text]
+        ambiguous = not decimal_comma and all(map(_GROUPED.fullmatch, commas))
+        if ambiguous or "." in joined or not all(map(_DECIMAL_COMMA.fullmatch, commas)):
+            return None
+    if "," in joined or "−" in joined:
+        texts = [text.replace(",", ".").replace("−", "-") for text in texts]
+    try:
+        return np.array(texts, dtype=float)
+    except ValueError:
+        return None
+
+
+def _spread(values: Any, codes: np.ndarray, column: pd.Series) -> pd.Series:
+    spread = pd.Series(values).array.take(codes, allow_fill=bool((codes < 0).any()))
+    return pd.Series(spread, index=column.index, name=column.name)

@@ -1,0 +1,142 @@
+"""Delimited text as people and spreadsheets save it, cut into a grid of cells."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from meanfield.data.errors import InputError
+
+WHITESPACE = " "
+_DELIMITERS = ("\t", ";", ",", "|")
+_SAMPLE_ROWS = 200
+
+
+def suffix(path: Path) -> str:
+    """A file's extension in lower case, looking past `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzipped."""
+    try:
+        content = path.read_bytes()
+        return gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Give a file.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is a damaged gzip file. Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the file.") from None
+
+
+def read_text(path: Path) -> str:
+    """A file's text with plain newlines, from UTF-8, UTF-16, Windows-1252 or Latin-1."""
+    content = read_bytes(path)
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is a workbook or an archive. Save the table as CSV.")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in content[:2]:
+        encodings = ["utf-16-le" if content[0] else "utf-16-be"]
+    else:
+        encodings = ["utf-8-sig", "cp1252", "latin-1"]
+    for encoding in encodings:
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    raise InputError(f"{path} is not text. Save the table as CSV or Parquet.")
+
+
+def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
+    """The file's cells as text, indexed by row number, and the delimiter between them.
+
+    Blank rows, comments and title rows are left out, so the first row is the header if there
+    is one.
+    """
+    text = read_text(path)
+    delimiter, width = _layout(text)
+    try:
+        grid = _split(text, delimiter, width)
+    except pd.errors.ParserError as error:
+        raise InputError(_explain(error, path)) from None
+    grid.index += 1
+    filled = grid.to_numpy() != ""
+    counts = filled.sum(1)
+    keep = counts > 0
+    lone = (counts == 1).nonzero()[0]
+    keep[lone] = [not _is_remark(cell) for cell in grid[0].to_numpy()[lone]]
+    if not keep.any():
+        raise InputError(f"{path} is empty. Give a table with a header and rows.")
+    # A title fills fewer cells than the rows under it do. A header may leave one blank, over
+    # the index that pandas and R write.
+    usual = int(pd.Series(counts[keep][:_SAMPLE_ROWS]).median())
+    first = (keep & (counts >= max(usual - 1, min(usual, 2)))).argmax()
+    keep[:first] = False
+    return grid.loc[keep, filled[keep].any(0)], delimiter
+
+
+def _is_remark(line: str) -> bool:
+    return not line.strip() or line.lstrip().startswith(("#", "%"))
+
+
+def _layout(text: str) -> tuple[str, int]:
+    """The delimiter that cuts the most rows to one width, and the widest row near the top."""
+    lines = [line for line in islice(io.StringIO(text[: 1 << 20]), _SAMPLE_ROWS) if line.strip()]
+    sample = [line for line in lines if not _is_remark(line)]
+    best = (0, 0, WHITESPACE, 0)
+    for delimiter in _DELIMITERS:
+        try:
+            widths = [len(row) for row in csv.reader(sample, delimiter=delimiter)]
+        except csv.Error:
+            continue
+        split = Counter(width for width in widths if width > 1)
+        if 2 * split.total() >= len(widths) > 0:
+            width, rows = split.most_common(1)[0]
+            best = max(best, (rows, width, delimiter, max(widths)))
+    if best[2] == WHITESPACE:
+        return WHITESPACE, max((len(line.split()) for line in sample), default=1)
+    return best[2], best[3]
+
+
+def _split(text: str, delimiter: str, width: int) -> pd.DataFrame:
+    # Blanked, not dropped, so that rows keep their numbers. Below the header of a delimited
+    # table, "#" may begin a label.
+    if delimiter == WHITESPACE:
+        text = re.sub(r"(?m)^[ \t]*[#%].*$", "", text)
+    elif top := re.match(r"(?:(?:[#%](?![,;\t|]).*|sep=.|[ \t]*)\n)+", text):
+        text = "\n" * top[0].count("\n") + text[top.end() :]
+    return pd.read_csv(
+        io.StringIO(text + "\n"),
+        sep=r"\s+" if delimiter == WHITESPACE else delimiter,
+        header=None,
+        names=range(width),
+        index_col=False,
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+
+
+def _explain(error: Exception, path: Path) -> str:
+    if found := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+        return (
+            f"{path}, row {found[2]}: {found[3]} cells, where other rows have {found[1]}. "
+            "Put quotes round any cell that holds the delimiter."
+        )
+    if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+        return f"{path}, row {int(found[1]) + 1}: a quote is never closed. Close or remove it."
+    return f"{path} cannot be read as a table ({error}). Save it as CSV."

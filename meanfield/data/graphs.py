@@ -1,0 +1,175 @@
+"""Who speaks to whom, from the formats that networks are kept in."""
+
+import io
+import json
+import os
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from meanfield.data.cells import label
+from meanfield.data.delimited import read_bytes, read_text, suffix
+from meanfield.data.edge_lists import read_edges
+from meanfield.data.errors import InputError, listing, notice
+from meanfield.data.tables import Table, origin, read_table, require, where
+
+Network: TypeAlias = Table | nx.Graph
+
+_NODE_COLUMNS = ("node", "agent", "id", "name", "label")
+
+
+def read_graph(
+    source: Network, *, nodes: Table | None = None, undirected: bool = False
+) -> nx.DiGraph:
+    """Read a network in which each edge runs from a speaker to a listener.
+
+    Self-loops are dropped and a repeated edge counts once, each with a notice.
+
+    Args:
+        source: A networkx graph, a DataFrame with `source` and `target`, or the path of a
+            GraphML, GML, GEXF, node-link JSON, `.npy` adjacency or edge-list file.
+        nodes: A table of node attributes, with the nodes in a column `node`, `agent` or `id`.
+            It may add nodes that have no edges.
+        undirected: Run every edge both ways, as an undirected graph's edges always do.
+
+    Returns:
+        A new graph that carries the nodes' attributes.
+    """
+    graph = nx.DiGraph()
+    name = str(source) if isinstance(source, str | os.PathLike) else "the graph"
+    if is_edge_list(source):
+        edges = read_edges(source)
+        if "run" in edges and edges["run"].nunique() > 1:
+            runs = listing(edges["run"].unique(), 3)
+            raise InputError(f"{origin(edges)} holds several runs ({runs}). Keep one run's rows.")
+        pairs = list(zip(edges["source"].tolist(), edges["target"].tolist(), strict=True))
+        graph.add_nodes_from(node for pair in pairs for node in pair)
+    else:
+        given = source if isinstance(source, nx.Graph) else _read_file(Path(name).expanduser())
+        graph.add_nodes_from(given.nodes(data=True))
+        pairs = list(given.edges())
+        undirected = undirected or not given.is_directed()
+    graph.add_edges_from(simple_edges(pairs, name))
+    if undirected:
+        graph.add_edges_from([(target, speaker) for speaker, target in graph.edges])
+    if nodes is not None:
+        _add_attributes(graph, nodes, name)
+    return graph
+
+
+def is_edge_list(source: Network) -> bool:
+    """Whether `source` is a table of edges, not a graph or a graph's file."""
+    if isinstance(source, str | os.PathLike):
+        return suffix(Path(source)) not in _READERS
+    if isinstance(source, pd.DataFrame | nx.Graph):
+        return isinstance(source, pd.DataFrame)
+    raise InputError(
+        f"the graph is a {type(source).__name__}. Give a networkx graph, a file's path, or a "
+        'DataFrame with the columns "source" and "target".'
+    )
+
+
+def simple_edges(pairs: Sequence[tuple[Hashable, Hashable]], name: str) -> list[Any]:
+    """The edges without self-loops or repeats."""
+    proper = [pair for pair in pairs if pair[0] != pair[1]]
+    distinct = list(dict.fromkeys(proper))
+    report_dropped(name, loops=len(pairs) - len(proper), repeats=len(proper) - len(distinct))
+    return distinct
+
+
+def report_dropped(name: str, *, loops: int, repeats: int) -> None:
+    """Give the notices for edges that were left out."""
+    if loops:
+        notice(f"{name}: dropped {loops:,} self-loop{'s' * (loops > 1)}.")
+    if repeats:
+        notice(f"{name}: {repeats:,} repeated edge{'s' * (repeats > 1)} counted once.")
+
+
+def _add_attributes(graph: nx.DiGraph, nodes: Table, name: str) -> None:
+    table = read_table(nodes, name="the nodes", labels=_NODE_COLUMNS)
+    key = next((column for column in _NODE_COLUMNS if column in table), "node")
+    require(table, [key], "It names the node that each row describes.")
+    if (again := table[key].duplicated()).any():
+        place, row = where(table, again)
+        raise InputError(f'{place}: node "{row[key]}" is listed twice. Keep one row.')
+    by_label = {label(node): node for node in graph}
+    listed = set(table[key])
+    if missing := [text for text in by_label if text not in listed]:
+        raise InputError(
+            f'node "{missing[0]}" of {name} is not in {origin(table)}, whose nodes look like '
+            f"{listing(table[key], 2)}. Give every node a row, with the same labels in both."
+        )
+    numbered = bool(by_label) and all(isinstance(node, int) for node in graph)
+    for row in table.to_dict("records"):
+        text = row.pop(key)
+        node = by_label.get(text, int(text) if numbered and text.isdecimal() else text)
+        graph.add_nodes_from([(node, {k: v for k, v in row.items() if v is not None and v == v})])
+
+
+def _read_file(path: Path) -> nx.Graph:
+    kind, reader = _READERS[suffix(path)]
+    try:
+        return reader(path)
+    except InputError:
+        raise
+    # networkx lets through whatever its parsers raise.
+    except (nx.NetworkXException, SyntaxError, ValueError, LookupError, TypeError, EOFError) as e:
+        raise InputError(f"{path} is not valid {kind} ({e}). Export it again.") from None
+
+
+def _graphml(path: Path) -> nx.Graph:
+    graph = nx.read_graphml(io.BytesIO(read_bytes(path).lstrip()), force_multigraph=True)
+    for _, attributes in graph.nodes(data=True):
+        attributes |= graph.graph.get("node_default", {}) | attributes
+    return graph
+
+
+def _gexf(path: Path) -> nx.Graph:
+    return nx.read_gexf(io.BytesIO(read_bytes(path).lstrip()))
+
+
+def _gml(path: Path) -> nx.Graph:
+    # Declared a multigraph, because networkx would refuse a repeated edge.
+    head, bracket, body = read_text(path).partition("[")
+    if "multigraph" not in body:
+        bracket += " multigraph 1 "
+    graph = nx.parse_gml(head + bracket + body, label=None)
+    names = nx.get_node_attributes(graph, "label")
+    if len(set(names.values())) < len(graph):
+        return graph
+    for _, attributes in graph.nodes(data=True):
+        del attributes["label"]
+    return nx.relabel_nodes(graph, names)
+
+
+def _node_link(path: Path) -> nx.Graph:
+    content = json.loads(read_text(path))
+    if not isinstance(content, dict) or "nodes" not in content:
+        raise ValueError('it has no "nodes"')
+    content = {"directed": True, **content, "multigraph": True}
+    return nx.node_link_graph(content, edges="links" if "links" in content else "edges")
+
+
+def _adjacency(path: Path) -> nx.Graph:
+    matrix = np.load(io.BytesIO(read_bytes(path)), allow_pickle=False)
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not np.isfinite(matrix).all():
+        raise InputError(
+            f"{path} has shape {matrix.shape}. Give a square matrix of finite numbers."
+        )
+    if len(np.unique(matrix[matrix != 0])) > 1:
+        notice(f"{path}: edge weights are ignored, so every speaker is heard alike.")
+    return nx.from_numpy_array(matrix != 0, create_using=nx.DiGraph, edge_attr=None)
+
+
+_READERS: dict[str, tuple[str, Callable[[Path], nx.Graph]]] = {
+    ".graphml": ("GraphML", _graphml),
+    ".xml": ("GraphML", _graphml),
+    ".gexf": ("GEXF", _gexf),
+    ".gml": ("GML", _gml),
+    ".json": ("node-link JSON", _node_link),
+    ".npy": ("NumPy data", _adjacency),
+}
