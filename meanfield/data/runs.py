@@ -91,6 +91,11 @@ def read_run(path: str | os.PathLike[str]) -> Run:
     return Run(folder, manifest, agents.to_pandas(), edges.to_pandas(), **tables)
 
 
+def is_complete(path: str | os.PathLike[str]) -> bool:
+    """Whether a run folder is finished. Unlike `read_run`, it accepts one that was barely begun."""
+    return _count_parts(Path(path)) > 0 and read_run(path).complete
+
+
 def require_vacant(path: str | os.PathLike[str]) -> None:
     """Refuse a place where a new run folder would mix with other files."""
     folder = Path(path)

@@ -1,0 +1,1 @@
+"""One small interface to language models, and the cache of their replies."""

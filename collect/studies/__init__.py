@@ -1,0 +1,1 @@
+"""The study file, its grid of runs, and the runner."""

@@ -1,0 +1,113 @@
+"""The networks that a study can ask for. An edge runs from a speaker to a listener."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import networkx as nx
+import numpy as np
+from pydantic import Field, model_validator
+
+from collect.tasks.settings import Settings
+from meanfield.data.errors import InputError
+from meanfield.data.graphs import read_graph
+
+Count = Annotated[int, Field(ge=1)]
+
+
+class PowerLaw(Settings):
+    """Each agent speaks to l others chosen at random: P(l) ∝ l^−exponent, clipped at max_degree."""
+
+    family: Literal["power-law"]
+    agents: Annotated[int, Field(ge=2)] = 100
+    exponent: Annotated[float, Field(gt=1)] = 2.7
+    max_degree: Count = 50
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        graph = nx.empty_graph(self.agents, nx.DiGraph)
+        most = min(self.max_degree, self.agents - 1)
+        for speaker, degree in enumerate(rng.zipf(self.exponent, self.agents).clip(max=most)):
+            others = rng.choice(self.agents - 1, degree, replace=False).tolist()
+            graph.add_edges_from((speaker, other + (other >= speaker)) for other in others)
+        return graph
+
+
+class BarabasiAlbert(Settings):
+    """Each newcomer links both ways to `links` agents, preferring the well linked."""
+
+    family: Literal["barabasi-albert"]
+    agents: Count
+    links: Count = 1
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        _require_fewer("links", self.links, self.agents)
+        return self
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        return nx.barabasi_albert_graph(self.agents, self.links, rng).to_directed()
+
+
+class ErdosRenyi(Settings):
+    """Each agent speaks to each other with one and the same probability."""
+
+    family: Literal["erdos-renyi"]
+    agents: Count
+    probability: Annotated[float, Field(ge=0, le=1)]
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        return nx.fast_gnp_random_graph(self.agents, self.probability, rng, directed=True)
+
+
+class WattsStrogatz(Settings):
+    """A ring of agents linked both ways to the `degree` nearest, with some links moved."""
+
+    family: Literal["watts-strogatz"]
+    agents: Count
+    degree: Annotated[int, Field(ge=2, multiple_of=2)] = 4
+    rewiring: Annotated[float, Field(ge=0, le=1)] = 0.1
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        _require_fewer("degree", self.degree, self.agents)
+        return self
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        return nx.watts_strogatz_graph(self.agents, self.degree, self.rewiring, rng).to_directed()
+
+
+class Complete(Settings):
+    """Everyone hears everyone else."""
+
+    family: Literal["complete"]
+    agents: Count
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        return nx.complete_graph(self.agents, nx.DiGraph)
+
+
+class GraphFile(Settings):
+    """A network from a file, whose path starts at the study file's folder."""
+
+    family: Literal["file"]
+    path: str
+    undirected: bool = False
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        file = folder / Path(self.path).expanduser()
+        graph = read_graph(file, undirected=self.undirected)
+        if not graph:
+            raise InputError(f"{file} has no agents. Give a network with at least one.")
+        if len({str(agent) for agent in graph}) < len(graph):
+            raise InputError(f"{file} has two agents whose labels read the same. Rename one.")
+        return graph
+
+
+Graph = Annotated[
+    PowerLaw | BarabasiAlbert | ErdosRenyi | WattsStrogatz | Complete | GraphFile,
+    Field(discriminator="family"),
+]
+
+
+def _require_fewer(key: str, value: int, agents: int) -> None:
+    if value >= agents:
+        raise ValueError(f'"{key}" is {value}. Make it less than "agents", which is {agents}.')

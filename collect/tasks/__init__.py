@@ -1,0 +1,1 @@
+"""Questions, the passages that agents read, and their prompts."""
