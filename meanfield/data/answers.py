@@ -1,0 +1,104 @@
+"""The answers table: what each agent said in each round, turned into decisions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from meanfield.data.errors import InputError, listing, notice
+from meanfield.data.states import graded, in_usual_order, require_states
+from meanfield.data.tables import numbers, origin, require, require_column, where
+from meanfield.data.wiring import Wiring
+
+_NEEDS = 'An answers table has "run", "round", "agent" and "answer".'
+_MOST_STATES = 100
+_BLANK_LOOKING = ("NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL")
+
+
+def check_answers(table: pd.DataFrame) -> None:
+    """Refuse an answers table that lacks a column or gives two answers for one turn."""
+    require_column(table, "answer", _NEEDS)
+    require(table, ["agent", "round", *(["run"] if "run" in table else [])], _NEEDS)
+    rounds = numbers(table, "round")
+    if (broken := rounds != rounds.round()).any():
+        place, row = where(table, broken)
+        raise InputError(f'{place}: "round" is {row["round"]}. Number the rounds 0, 1, 2, ….')
+    table["round"] = rounds.astype(np.int64)
+    if (again := table.duplicated([c for c in ("run", "round", "agent") if c in table])).any():
+        place, row = where(table, again)
+        raise InputError(
+            f'{place}: agent "{row["agent"]}" answers round {row["round"]} a second time. '
+            'Drop the repeat, or give each run its own label in the column "run".'
+        )
+
+
+def answer_states(
+    table: pd.DataFrame, given: Sequence[str] | None
+) -> tuple[pd.Series, tuple[str, ...]]:
+    """Each answer's state, and the log's states."""
+    state = table["answer"]
+    if (odd := state.isin(set(_BLANK_LOOKING) - set(given or ()))).any():
+        place, row = where(table, odd)
+        notice(f'{place}: "{row["answer"]}" counts as an answer. If it is missing, leave it blank.')
+    if "truth" in table:
+        require(table[state.notna()], ["truth"], "")
+        state = graded(state, table["truth"])
+        _warn_of_shared_questions(table)
+    if given is not None:
+        require_states(table.assign(answer=state), "answer", given)
+        return state, tuple(given)
+    states = in_usual_order(state.dropna().unique())
+    if len(states) > _MOST_STATES:
+        raise InputError(
+            f"{origin(table)} has {len(states)} different answers, and each would be a state. "
+            'Add a column "truth", or group the answers.'
+        )
+    return state, states
+
+
+def answer_decisions(
+    table: pd.DataFrame, state: pd.Series, states: Sequence[str], wiring: Wiring
+) -> pd.DataFrame:
+    """Every answer, with the agent's own and its speakers' states of the round before.
+
+    `from` is blank in a run's first round, where `time` is 0, and after a missing answer.
+    """
+    rounds = table["round"].to_numpy()
+    run = pd.factorize(table["run"])[0] if "run" in table else np.zeros(len(table), dtype=int)
+    agent = pd.factorize(table["agent"])[0]
+    time = rounds - pd.Series(rounds).groupby(run).transform("min").to_numpy()
+    turn, turns = pd.factorize(run * (time.max() + 1) + time)
+    skipped = (turns % (time.max() + 1) > 0) & ~np.isin(turns - 1, turns)
+    if skipped.any():
+        place, row = where(table, skipped[turn])
+        notice(f"{place}: its run has no round {row['round'] - 1}, so no transition ends here.")
+
+    order = np.lexsort((time, agent, run))
+    follows = (
+        (np.diff(run[order]) == 0) & (np.diff(agent[order]) == 0) & (np.diff(time[order]) == 1)
+    )
+    before = np.full(len(table), -1)
+    before[order[1:][follows]] = order[:-1][follows]
+
+    holds = pd.Index(states).get_indexer(state)[:, None] == np.arange(len(states))
+    heard = np.where(before[:, None] >= 0, wiring.heard(table, turn, holds)[before], 0)
+    derived = {
+        "step": rounds,
+        "time": time.astype(float),
+        "from": state.array.take(before, allow_fill=True),
+        "to": state,
+        **{f"n_{name}": heard[:, i] for i, name in enumerate(states)},
+    }
+    if replaced := [column for column in derived if column in table]:
+        notice(f"{origin(table)}: {listing(replaced)} is worked out anew. Rename it to keep it.")
+    return table.assign(**derived)
+
+
+def _warn_of_shared_questions(table: pd.DataFrame) -> None:
+    if "question" in table:
+        truths = table.groupby("question", sort=False)["truth"].nunique()
+        if (truths > 1).any():
+            notice(
+                f'{origin(table)}: question "{truths.idxmax()}" has several truths. If these are '
+                "different questions, give each its own label."
+            )

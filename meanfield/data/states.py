@@ -1,0 +1,66 @@
+"""Which states a log has, and in what order."""
+
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+from meanfield.data.cells import label
+from meanfield.data.errors import InputError, listing, suggestion
+from meanfield.data.tables import where
+
+GRADES = ("T", "H", "D")
+
+_DONT_KNOW = re.compile(r"(i )?(do not|don'?t) know|idk|(i am |i'm )?(not sure|unsure)")
+_NUMBER = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
+
+
+def as_states(states: Sequence[str]) -> tuple[str, ...]:
+    """Check the `states` argument."""
+    if isinstance(states, str) or not np.iterable(states):
+        raise InputError(f'states is {states!r}. Give a list of names, such as ["T", "H", "D"].')
+    names = tuple(map(label, states))
+    if len(names) < 2 or len(set(names)) < len(names):
+        raise InputError(f"states is {list(names)}. Give at least two, each once.")
+    return names
+
+
+def in_usual_order(states: Iterable[str]) -> tuple[str, ...]:
+    """T, H, D in that order; numbers by size; anything else by the alphabet."""
+    names = set(states)
+    if names <= set(GRADES):
+        return tuple(grade for grade in GRADES if grade in names)
+    return tuple(sorted(names, key=lambda name: (len(name) if name.isdigit() else np.inf, name)))
+
+
+def require_states(table: pd.DataFrame, column: str, states: Sequence[str]) -> None:
+    """Refuse a value of `column` that is neither blank nor one of `states`."""
+    if (unknown := table[column].notna() & ~table[column].isin(states)).any():
+        place, row = where(table, unknown)
+        hint = suggestion(row[column], states)
+        raise InputError(
+            f'{place}: state "{row[column]}" is not among {listing(states)}. '
+            + (hint if hint.startswith("Did you mean") else "Mend it, or add it to the states.")
+        )
+
+
+def graded(answers: pd.Series, truths: pd.Series) -> pd.Series:
+    """T for a right answer, D for "I don't know", H for any other, and a blank for a blank."""
+    said, right = _comparable(answers), _comparable(truths)
+    unsure = said.isin([text for text in said.dropna().unique() if _DONT_KNOW.fullmatch(text)])
+    codes = np.select([answers.isna(), said == right, unsure], [-1, 0, 2], 1)
+    return pd.Series(pd.Series(GRADES).array.take(codes, allow_fill=True), index=answers.index)
+
+
+def _comparable(column: pd.Series) -> pd.Series:
+    """Answers without differences of case, spacing, a final stop or a number's spelling."""
+
+    def plain(answer: str) -> str:
+        text = " ".join(answer.casefold().replace("’", "'").split()).rstrip(".!")
+        if _NUMBER.fullmatch(text):
+            return f"{Decimal(text.replace(',', '')).normalize():f}"
+        return text
+
+    return column.map({answer: plain(answer) for answer in column.dropna().unique()})

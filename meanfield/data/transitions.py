@@ -1,0 +1,102 @@
+"""The transitions table: one row per decision."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.states import GRADES, in_usual_order, require_states
+from meanfield.data.tables import numbers, origin, require, where
+
+_PER_STATE = re.compile(r"(.+)\[(.+)\]")
+# Probabilities that were rounded to two places still pass.
+_SUM_TOLERANCE = 0.025
+
+
+def transition_states(table: pd.DataFrame, given: Sequence[str] | None) -> tuple[str, ...]:
+    """The states that were named, or else those that occur, in the order of their columns."""
+    columns = [column for column in ("from", "to") if column in table]
+    if given is not None:
+        for column in columns:
+            require_states(table, column, given)
+        return tuple(given)
+    occurring = {state for column in columns for state in table[column].dropna().unique()}
+    counted = [column[2:] for column in table.columns if column.startswith("n_")]
+    ordered = [state for state in counted if state in occurring]
+    if "from" not in table and not ordered:
+        described = [found[2] for name in table.columns if (found := _PER_STATE.fullmatch(name))]
+        return tuple(dict.fromkeys([*described, *in_usual_order(occurring)]))
+    for column in columns:
+        if (uncounted := table[column].notna() & ~table[column].isin(ordered)).any():
+            place, row = where(table, uncounted)
+            hint = suggestion(row[column], counted)
+            raise InputError(
+                f'{place}: state "{row[column]}" has no column "n_{row[column]}". '
+                + (hint if hint.startswith("Did") else "Add one that counts the neighbours in it.")
+            )
+    for state in set(GRADES) & set(counted) - occurring:
+        notice(
+            f'{origin(table)}: nobody is ever in state "{state}", so "n_{state}" is read as a '
+            "trait. To count those neighbours, name all the states in states=."
+        )
+    return tuple(ordered)
+
+
+def per_state_names(columns: Sequence[str], states: Sequence[str]) -> list[str]:
+    """The attributes, such as `cost`, that have a column `cost[...]` for every state."""
+    names = dict.fromkeys(found[1] for name in columns if (found := _PER_STATE.fullmatch(name)))
+    return [name for name in names if all(f"{name}[{state}]" in columns for state in states)]
+
+
+def check_counts(table: pd.DataFrame, states: Sequence[str]) -> None:
+    """Make the neighbour counts numbers, in place. A first answer may leave them blank."""
+    columns = [f"n_{state}" for state in states]
+    if "from" not in table and not any(column in table for column in columns):
+        return
+    first = table["from"].isna().to_numpy() if "from" in table else False
+    for column in columns:
+        if column not in table:
+            raise InputError(
+                f'{origin(table)} has no column "{column}". Add one that counts the neighbours '
+                "heard in that state."
+            )
+        counts = np.nan_to_num(numbers(table, column, low=0, blank=first))
+        table[column] = counts.astype(np.int64) if (counts == counts.round()).all() else counts
+
+
+def check_options(table: pd.DataFrame, states: Sequence[str], first: np.ndarray) -> None:
+    """Check the optional columns that any log may have, and make them numbers in place."""
+    require(table, [column for column in ("run", "question", "agent") if column in table], "")
+    unused = table["to"].isna().to_numpy()
+    if "u" in table:
+        table["u"] = numbers(table, "u", blank=first | unused)
+    if "weight" in table:
+        table["weight"] = numbers(table, "weight", low=0, blank=unused)
+    for state in states:
+        if (column := f"available[{state}]") in table:
+            table[column] = numbers(table, column, low=0, high=1)
+            if (barred := (table["to"] == state) & (table[column] == 0)).any():
+                raise InputError(
+                    f'{where(table, barred)[0]}: "{state}" was chosen, yet "{column}" is 0. '
+                    "Mend one of them."
+                )
+    _check_probabilities(table, [f"p_{state}" for state in states])
+
+
+def _check_probabilities(table: pd.DataFrame, columns: list[str]) -> None:
+    if missing := [column for column in columns if column not in table]:
+        if len(missing) < len(columns):
+            notice(f"{origin(table)} lacks {listing(missing)}, so its probabilities go unused.")
+        return
+    blank = table[columns].isna().all(axis=1).to_numpy()
+    high = 1 + _SUM_TOLERANCE
+    chances = np.column_stack([numbers(table, c, low=0, high=high, blank=blank) for c in columns])
+    total = chances.sum(1)
+    if (off := np.abs(total - 1) > _SUM_TOLERANCE).any():
+        raise InputError(
+            f"{where(table, off)[0]}: {listing(columns)} sum to {total[off][0]:.4g}. "
+            "Scale them to sum to 1."
+        )
+    table[columns] = chances / total[:, None]

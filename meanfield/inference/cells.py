@@ -1,0 +1,185 @@
+"""Decisions collapsed to cells: rows with equal features become one row of counts."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from meanfield.data.errors import InputError, suggestion
+from meanfield.data.tables import numbers, origin, require, where
+from meanfield.kernels import terms as algebra
+
+# A logged probability is trusted as far as this many drawn answers would be: enough to outweigh
+# any prior, yet finite, as its own rounding is.
+DRAWS_PER_PROMPT = 1e4
+# Finite, so that it can be multiplied by a count of zero.
+_RULED_OUT = -1e9
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cells:
+    """A logit's sufficient statistics.
+
+    Attributes:
+        terms: The names along the last axis of `features`.
+        features: Each term's value for each candidate state.
+        offset: 0, or hugely negative for a state that is not available.
+        chosen: How often each state was chosen.
+        question: Which question each cell belongs to.
+        clusters: `chosen` split by independent cluster, as [cluster, cell × state].
+        prompts: How many distinct prompts there were, if `chosen` sums the model's probabilities.
+        worth: What the input's counts were multiplied by to give `chosen`.
+    """
+
+    terms: tuple[str, ...]
+    features: Float[np.ndarray, "cell state term"]
+    offset: Float[np.ndarray, "cell state"]
+    chosen: Float[np.ndarray, "cell state"]
+    question: Int[np.ndarray, " cell"]
+    clusters: Any = None
+    prompts: int | None = None
+    worth: float = 1.0
+
+    def with_terms(self, terms: Sequence[str]) -> "Cells":
+        """The same cells with fewer terms."""
+        features = self.features[..., [self.terms.index(term) for term in terms]]
+        return dataclasses.replace(self, terms=tuple(terms), features=features.copy())
+
+    def of_question(self, question: int) -> "Cells":
+        """The cells of one question."""
+        own = self.question == question
+        arrays = (self.features, self.offset, self.chosen, self.question)
+        clusters = self.clusters[:, np.repeat(own, self.chosen.shape[1])]
+        return Cells(self.terms, *(array[own] for array in arrays), clusters=clusters)  # type: ignore[misc]
+
+    def scales(self) -> Float[np.ndarray, " term"]:
+        """How far each term typically sets the candidate states apart, where it does at all."""
+        spread = np.ptp(self.features, axis=1)
+        differing = np.count_nonzero(spread, axis=0)
+        return np.where(differing > 0, spread.sum(0) / np.maximum(differing, 1), 1.0)
+
+
+def collapse(
+    rows: pd.DataFrame,
+    terms: Sequence[str],
+    states: Sequence[str],
+    *,
+    question: np.ndarray,
+    probabilities: bool,
+) -> Cells:
+    """Group `rows` by everything that `terms` read, and count what was chosen."""
+    traits = columns_read(rows, terms, states)
+    counted = [column for state in states if (column := f"n_{state}") in rows]
+    situation = [column for column in ("from", *counted, "u") if column in rows]
+    factors = {factor.name for term in terms for factor in algebra.parse(term)}
+    needed = [
+        *(["from"] if factors & {"from", "stay"} else []),
+        *(counted if factors & {"share", "count", "degree", "log_degree"} else []),
+        *(["u"] if "u" in factors else []),
+    ]
+    cell = _groups([question, *(rows[column] for column in [*needed, *traits])])
+    examples = np.unique(cell, return_index=True)[1]
+    features, offset = _features(rows.iloc[examples], terms, states, traits)
+
+    k = len(states)
+    weight = rows["weight"].to_numpy(float) if "weight" in rows else np.ones(len(rows))
+    if probabilities:
+        chances = rows[[f"p_{state}" for state in states]].to_numpy(float)
+        chances = _among_available(chances, offset[cell] == 0, rows)
+        asked = [rows[c] for c in ("question", *situation, *traits) if c in rows]
+        cluster = _groups([*asked, *chances.round(6).T])
+        prompts = int(cluster.max()) + 1
+        worth = DRAWS_PER_PROMPT * prompts / weight.sum()
+        amounts = (worth * weight[:, None] * chances).ravel()
+        places = np.repeat(cluster, k), (k * cell[:, None] + np.arange(k)).ravel()
+    else:
+        cluster = pd.factorize(rows["run"])[0] if "run" in rows else np.zeros(len(rows), dtype=int)
+        prompts, worth, amounts = None, 1.0, weight
+        places = cluster, k * cell + pd.Index(states).get_indexer(rows["to"])
+    clusters = sparse.csr_array((amounts, places), shape=(cluster.max() + 1, k * len(examples)))
+    chosen = clusters.sum(0).reshape(-1, k)
+    return Cells(
+        tuple(terms), features, offset, chosen, question[examples], clusters, prompts, worth
+    )
+
+
+def columns_read(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]) -> list[str]:
+    """The traits that `terms` read, and the columns that rule states out."""
+    columns = [column for state in states if (column := f"available[{state}]") in rows]
+    for term in terms:
+        for factor in (factor for factor in algebra.parse(term) if factor.is_trait):
+            per_state = [f"{factor.name}[{state}]" for state in states]
+            columns += [factor.name] if factor.name in rows else [c for c in per_state if c in rows]
+    return list(dict.fromkeys(columns))
+
+
+def check_columns(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]) -> None:
+    """Refuse terms that read a column or a value which `rows` lack."""
+    sources = {"stay": "from", "from": "from", "u": "u"}
+    sources |= dict.fromkeys(("share", "count", "degree", "log_degree"), f"n_{states[0]}")
+    for term in terms:
+        for factor in algebra.parse(term):
+            if factor.name in sources:
+                require(rows, [sources[factor.name]], f'The term "{term}" needs it.')
+            elif factor.is_trait and factor.name in rows:
+                _check_trait(rows, term, factor)
+    for column in columns_read(rows, terms, states):
+        if column.endswith("]"):
+            barred = f"available[{column[column.index('[') + 1 :]}"
+            numbers(rows, column, blank=(rows[barred] == 0).to_numpy() if barred in rows else False)
+
+
+def _check_trait(rows: pd.DataFrame, term: str, factor: algebra.Factor) -> None:
+    require(rows, [factor.name], "")
+    values = rows[factor.name].drop_duplicates()
+    if factor.level is None:
+        # A column of words gets the kernel's advice, to name one of its values.
+        if pd.to_numeric(values, errors="coerce").notna().any():
+            numbers(rows, factor.name)
+    elif not algebra.numeric_traits([str(factor)], (), {factor.name: values})[str(factor)].any():
+        raise InputError(
+            f'term "{term}": "{factor.name}" is never "{factor.level}" in {origin(rows)}. '
+            + suggestion(factor.level, values.head(1000))
+        )
+
+
+def _features(
+    rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str], read: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    n, k = len(rows), len(states)
+    # Every column is offered, so that a misspelt one gets a suggestion.
+    columns = {column: rows[column].to_numpy() for column in rows.columns}
+    # An option that is not available needs no attributes.
+    columns |= {column: rows[column].fillna(0).to_numpy() for column in read if column[-1] == "]"}
+    traits = algebra.numeric_traits(terms, states, columns)
+    counts = rows.reindex(columns=[f"n_{state}" for state in states], fill_value=0).to_numpy(float)
+    current = pd.Index(states).get_indexer(rows["from"]) if "from" in rows else 0
+    features = np.empty((n, k, len(terms)))
+    for j, term in enumerate(terms):
+        value = algebra.feature(term, states, counts, columns.get("u", 0.0), traits)
+        features[..., j] = np.broadcast_to(value, (n, k, k))[np.arange(n), current]
+    allowed = np.broadcast_to(algebra.available(states, traits)[:, 0], (n, k))
+    # Only differences between available states matter. Taking them first keeps a large common
+    # part, such as a year, from swamping them.
+    features -= features[np.arange(n), allowed.argmax(1)][:, None]
+    return features * allowed[..., None], np.where(allowed, 0.0, _RULED_OUT)
+
+
+def _among_available(chances: np.ndarray, allowed: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+    total = (chances * allowed).sum(1, keepdims=True)
+    if (total == 0).any():
+        raise InputError(f"{where(rows, total == 0)[0]}: no available state has any probability.")
+    return chances * allowed / total
+
+
+def _groups(columns: Sequence[Any]) -> np.ndarray:
+    """A number for each row, the same for rows that agree in every column."""
+    key = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        key = pd.factorize(key * len(values) + codes)[0]
+    return key

@@ -1,0 +1,47 @@
+"""The terms to try when the user names none. The fit drops those that the log cannot identify."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from meanfield.data.cells import label
+from meanfield.data.transitions import per_state_names
+from meanfield.kernels.terms import BUILT_IN, parse
+
+_SOCIAL = ("stay", "from", "share", "count", "degree", "log_degree")
+
+
+def intercepts(states: Sequence[str]) -> list[str]:
+    """A constant for every state but the baseline."""
+    return [f"to={state}" for state in states[:-1]]
+
+
+def default_terms(rows: pd.DataFrame, states: Sequence[str], traits: Sequence[str]) -> list[str]:
+    """Intercepts, inertia and conformity; then u, `traits`, and how u changes their pull."""
+    terms = intercepts(states)
+    terms += ["stay"] if "from" in rows else []
+    terms += ["share"] if f"n_{states[0]}" in rows else []
+    terms += [n for n in per_state_names(list(rows), states) if n not in ("available", *BUILT_IN)]
+    factors = [factor for trait in traits for factor in _factors(rows[trait], trait)]
+    if "u" in rows and rows["u"].nunique() > 1:
+        factors = ["u", *factors, *(f"{factor}*u" for factor in factors)]
+    return terms + [f"{to}*{factor}" for factor in factors for to in intercepts(states)]
+
+
+def first_answer_terms(
+    terms: Sequence[str], states: Sequence[str], rows: pd.DataFrame
+) -> list[str]:
+    """Intercepts, and those of `terms` that mean something before anyone has been heard."""
+    unusable = {*_SOCIAL, *(name.partition("[")[0] for name in rows.columns[rows.isna().any()])}
+    alone = [term for term in terms if not any(f.name in unusable - {"to"} for f in parse(term))]
+    return list(dict.fromkeys([*intercepts(states), *alone]))
+
+
+def _factors(column: pd.Series, name: str) -> list[str]:
+    """A number as it is; otherwise an indicator for each value but the commonest."""
+    if column.nunique() < 2:
+        return []
+    if pd.api.types.is_numeric_dtype(column):
+        return [name]
+    counts = column.value_counts().sort_index()
+    return [f"{name}={label(level)}" for level in counts.index if level != counts.idxmax()]

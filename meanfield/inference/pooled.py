@@ -1,0 +1,48 @@
+"""One logit for all the rows, kept finite where the data make a choice certain."""
+
+import numpy as np
+
+from meanfield.inference.cells import Cells
+from meanfield.inference.likelihood import (
+    Estimate,
+    cluster_scores,
+    inverse,
+    loglik,
+    maximise,
+    sandwich,
+)
+
+PRIOR_SD = 5.0
+"""In units of utility: odds of 150 to 1 are one standard deviation out."""
+
+
+def fit_pooled(cells: Cells) -> tuple[Estimate, np.ndarray]:
+    """The maximum-likelihood estimate, and the precision of any prior that it needed.
+
+    Terms whose estimate would be infinite (separation) get a weak prior; the rest get none.
+    """
+    scales = cells.scales()
+    precision = np.zeros(len(cells.terms))
+    while True:
+        beta, covariance, step = _climb(cells, precision)
+        # At a finite maximum Newton's steps vanish. On the way to infinity they stay near one
+        # unit of utility, however little they gain.
+        moving = np.abs(step * scales) * (precision == 0)
+        if moving.max() < 0.01:
+            break
+        runaway = moving > 0.05 * moving.max()
+        precision[runaway] = (scales[runaway] / PRIOR_SD) ** 2
+    misfit = sandwich(covariance, cluster_scores(cells, beta))
+    from_prior = covariance * precision @ covariance
+    return Estimate(beta, covariance, from_prior, misfit, loglik(cells, beta).value), precision
+
+
+def _climb(cells: Cells, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The estimate, its covariance, and the step that Newton's method would take next."""
+    beta, top = maximise(
+        lambda x: loglik(cells, x).with_prior(x, precision),
+        np.zeros(len(precision)),
+        tolerance=1e-12 * cells.chosen.sum(),
+    )
+    covariance = inverse(top.information)
+    return beta, covariance, covariance @ top.gradient

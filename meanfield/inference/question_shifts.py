@@ -1,0 +1,68 @@
+"""Few questions with much data on each: every question gets its own coefficients.
+
+Question q has β + b_q, and each term's shifts b are normal with a spread that is estimated too.
+So β is the median question's, its error reflects how few questions there were, and a term that
+does not vary within a question is still fitted from the differences between them.
+"""
+
+from functools import partial
+
+import numpy as np
+from jaxtyping import Float
+
+from meanfield.inference.cells import Cells
+from meanfield.inference.likelihood import (
+    Estimate,
+    Quadratic,
+    cluster_scores,
+    inverse,
+    loglik,
+    maximise,
+    sandwich,
+)
+from meanfield.inference.pooled import PRIOR_SD
+
+_LEAST_SPREAD = 0.01
+_ROUNDS = 30
+
+
+def fit_shifts(
+    cells: Cells, start: np.ndarray, precision: np.ndarray, questions: int
+) -> tuple[Estimate, Float[np.ndarray, "question term"]]:
+    """The median question's estimate, and each question's shifts from it."""
+    parts = [cells.of_question(q) for q in range(questions)]
+    scales, p = cells.scales(), len(start)
+    spread = np.ones(p)
+    x = np.concatenate([start, np.zeros(questions * p)])
+    for _ in range(_ROUNDS):
+        prior = np.concatenate([precision, np.tile((scales / spread) ** 2, questions)])
+        objective = partial(_joint, parts=parts, prior=prior)
+        x, top = maximise(objective, x, tolerance=1e-11 * cells.chosen.sum())
+        covariance = inverse(top.information)
+        # MacKay's update: the shifts' mean square, over as many as the data really determine.
+        determined = (1 - prior * np.diag(covariance))[p:].reshape(questions, p).sum(0)
+        squares = ((x[p:].reshape(questions, p) * scales) ** 2).sum(0)
+        updated = np.sqrt(squares / np.maximum(determined, 1e-9)).clip(_LEAST_SPREAD, PRIOR_SD)
+        if np.allclose(updated, spread, rtol=0.01, atol=0.002):
+            break
+        spread = updated
+    beta, shifts = x[:p], x[p:].reshape(questions, p)
+    scores = [cluster_scores(part, beta + shift) for part, shift in zip(parts, shifts, strict=True)]
+    misfit = sandwich(covariance[:, :p], np.hstack([sum(scores), *scores]))
+    from_prior = covariance[:p] * prior @ covariance[:, :p]
+    value = top.value + prior @ x**2 / 2
+    return Estimate(beta, covariance[:p, :p], from_prior, misfit, value), shifts
+
+
+def _joint(x: np.ndarray, parts: list[Cells], prior: np.ndarray) -> Quadratic:
+    """The log-posterior of β followed by each question's shifts."""
+    beta, *shifts = np.split(x, len(parts) + 1)
+    value, gradient, information = 0.0, np.zeros(len(x)), np.zeros((len(x), len(x)))
+    shared = np.arange(len(beta))
+    for q, (part, shift) in enumerate(zip(parts, shifts, strict=True), 1):
+        own = loglik(part, beta + shift)
+        both = np.concatenate([shared, q * len(beta) + shared])
+        value += own.value
+        gradient[both] += np.tile(own.gradient, 2)
+        information[np.ix_(both, both)] += np.tile(own.information, (2, 2))
+    return Quadratic(value, gradient, information).with_prior(x, prior)

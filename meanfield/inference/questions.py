@@ -1,0 +1,46 @@
+"""Letting questions differ, in the way that suits how many there are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from meanfield.inference.cells import Cells
+from meanfield.inference.likelihood import Estimate
+from meanfield.inference.question_ease import fit_ease
+from meanfield.inference.question_shifts import fit_shifts
+
+_FEW_QUESTIONS = 30
+_MUCH_DATA = 200
+_PARTS = ("coefficients", "initial")
+
+
+def fit_questions(
+    parts: Sequence[Cells],
+    pooled: Sequence[Estimate],
+    priors: Sequence[np.ndarray],
+    questions: Sequence[str],
+    states: Sequence[str],
+) -> tuple[list[Estimate], dict[str, Any]]:
+    """The median question's estimates, and the kernel's `effects`.
+
+    `parts` holds the transitions and then any first answers; `pooled` is where to start.
+    """
+    starts = [estimate.coefficients for estimate in pooled]
+    sizes = np.bincount(parts[0].question, parts[0].chosen.sum(1))
+    if len(questions) <= _FEW_QUESTIONS and np.median(sizes) >= _MUCH_DATA:
+        estimates = []
+        shifts: dict[str, dict[str, Any]] = {question: {} for question in questions}
+        for name, cells, start, prior in zip(_PARTS, parts, starts, priors, strict=False):
+            estimate, table = fit_shifts(cells, start, prior, len(questions))
+            estimates.append(estimate)
+            for question, row in zip(questions, table.tolist(), strict=True):
+                shifts[question][name] = dict(zip(cells.terms, row, strict=True))
+        return estimates, {"kind": "shifts", "questions": shifts}
+    found = fit_ease(parts, starts, priors, questions=len(questions))
+    loadings = zip(_PARTS, found.loadings.tolist(), strict=False)
+    return found.estimates, {
+        "kind": "ease",
+        "shift": {name: {f"to={states[0]}": loading} for name, loading in loadings},
+        "questions": dict(zip(questions, found.ease.tolist(), strict=True)),
+    }

@@ -1,0 +1,55 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from meanfield.kernels.logit import Logit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """A kernel fitted to a log.
+
+    Attributes:
+        kernel: The fitted kernel, with its first-answer rule, question effects and covariance.
+        loglik: The log-likelihood of the transitions, given the first answers.
+    """
+
+    kernel: Logit
+    loglik: float
+    _summary: pd.DataFrame
+
+    def summary(self) -> pd.DataFrame:
+        """Each term's `estimate`, `std_error` and 95% interval from `low` to `high`.
+
+        `clustered_error` allows for dependence within runs, where there are enough of them.
+        `separated` marks estimates that only a prior keeps finite, if there are any.
+        """
+        return self._summary.copy()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The summary, with the terms in a column."""
+        return self._summary.reset_index()
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """The estimates with their 95% intervals."""
+        from meanfield.plots.coefficients import plot_coefficients
+
+        columns = (self._summary[name].to_numpy() for name in ("estimate", "low", "high"))
+        return plot_coefficients(list(self._summary.index), *columns, ax=ax)
+
+    def __repr__(self) -> str:
+        about, effects = self.kernel.provenance or {}, self.kernel.effects
+        heading = f"Fit to {about['transitions']:,.12g} transitions"
+        if "prompts" in about:
+            heading += f" (the model's probabilities for {about['prompts']:,} prompts)"
+        if effects is not None:
+            heading += f", for the median of {len(effects['questions']):,} questions"
+        table = self._summary.to_string(float_format="{:.4g}".format, index_names=False)
+        return f"{heading}; log-likelihood {self.loglik:.2f}\n{table}"

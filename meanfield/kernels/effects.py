@@ -1,0 +1,104 @@
+"""How questions differ from the median question, as a saved kernel records it.
+
+A *shift* is `{"coefficients": {term: amount}, "initial": {term: amount}}`: what to add to the
+kernel and to its first-answer rule. A kernel's `effects` take one of two forms:
+
+    {"kind": "shifts", "questions": {question: shift}}
+    {"kind": "ease", "shift": shift, "questions": {question: ease}}
+
+In the second, a question's shift is `shift` times its ease, which is standard normal.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from meanfield.data.cells import label
+from meanfield.data.errors import InputError, suggestion
+from meanfield.kernels.logit import Logit
+
+Shift = Mapping[str, Mapping[str, Any]]
+
+# Evenly spaced, because outcomes can be steep in the ease and Gauss-Hermite nodes are sparse
+# near the middle, where the weight is.
+_EASES = np.linspace(-4, 4, 33)
+_PARTS = ("coefficients", "initial")
+
+
+def for_question(kernel: Logit, question: object) -> Logit:
+    """The kernel of one question that it was fitted on. Without effects, all are alike."""
+    effects = _checked(kernel)
+    if effects is None:
+        return kernel
+    name, questions = label(question), effects["questions"]
+    if name not in questions:
+        raise InputError(f'the kernel has no question "{name}". {suggestion(name, questions)}')
+    if effects["kind"] == "shifts":
+        return _shifted(kernel, questions[name], 1.0)
+    return _shifted(kernel, effects["shift"], questions[name])
+
+
+def over_questions(kernel: Logit) -> tuple[Logit, np.ndarray]:
+    """A batch of kernels and their weights, which stand for questions like the log's.
+
+    Run the dynamics on each and average the outcomes: a hard question stays hard.
+    """
+    if kernel.batch_shape:
+        raise InputError("the kernel is a batch already. Give one kernel.")
+    effects = _checked(kernel)
+    if effects is not None and effects["kind"] == "ease":
+        weights = np.exp(-(_EASES**2) / 2)
+        return _shifted(kernel, effects["shift"], _EASES), weights / weights.sum()
+    shifts = [{}] if effects is None else list(effects["questions"].values())
+    stacked = {part: _stack([shift.get(part, {}) for shift in shifts]) for part in _PARTS}
+    ones = np.ones(len(shifts))
+    return _shifted(kernel, stacked, ones), ones / len(shifts)
+
+
+def _stack(amounts: list[dict[str, float]]) -> dict[str, np.ndarray]:
+    terms = dict.fromkeys(term for one in amounts for term in one)
+    return {term: np.array([one.get(term, 0.0) for one in amounts]) for term in terms}
+
+
+def _shifted(kernel: Logit, shift: Shift, times: Any) -> Logit:
+    """The kernel plus `times` × `shift`, without the effects that this uses up."""
+
+    def moved(logit: Logit, amounts: Mapping[str, Any], initial: Logit | None) -> Logit:
+        own = logit.coefficients
+        return Logit(
+            logit.states,
+            {term: own.get(term, 0) + times * amounts.get(term, 0) for term in {**own, **amounts}},
+            clock=logit.clock,
+            initial=initial,
+            covariance=logit.covariance,
+            ranges=logit.ranges,
+            provenance=logit.provenance,
+        )
+
+    first = kernel.initial and moved(kernel.initial, shift.get("initial", {}), None)
+    return moved(kernel, shift.get("coefficients", {}), first)
+
+
+def _checked(kernel: Logit) -> dict[str, Any] | None:
+    effects = kernel.effects
+    match effects:
+        case None:
+            return None
+        case {"kind": "shifts", "questions": dict(shifts)} if shifts:
+            if all(map(_is_shift, shifts.values())):
+                return effects
+        case {"kind": "ease", "shift": shift, "questions": eases}:
+            if _is_shift(shift) and _are_numbers(eases):
+                return effects
+    raise InputError('the kernel\'s "effects" are malformed. Fit it again, or remove them.')
+
+
+def _is_shift(shift: Any) -> bool:
+    return isinstance(shift, dict) and all(
+        part in _PARTS and _are_numbers(amounts) for part, amounts in shift.items()
+    )
+
+
+def _are_numbers(values: Any) -> bool:
+    return isinstance(values, dict) and all(isinstance(v, int | float) for v in values.values())

@@ -1,0 +1,33 @@
+"""A fit's coefficients."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from meanfield.plots.style import axes, literal
+
+_INK, _FAINT = "#222222", "#BBBBBB"
+
+
+def plot_coefficients(
+    terms: Sequence[str],
+    estimates: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    *,
+    ax: Axes | None = None,
+) -> Figure:
+    """One row per term, from the top down: a dot at the estimate and a line along its interval."""
+    figure, drawn = axes(ax)
+    if ax is None:
+        figure.set_figheight(1.2 + 0.3 * len(terms))
+    rows = np.arange(len(terms))
+    drawn.axvline(0, color=_FAINT, linewidth=1)
+    drawn.hlines(rows, low, high, color=_INK, linewidth=1.5)
+    drawn.plot(estimates, rows, "o", color=_INK, markersize=5)
+    drawn.set_yticks(rows, [literal(term) for term in terms])
+    drawn.set_ylim(len(terms) - 0.5, -0.5)
+    drawn.set_xlabel("Coefficient (log-odds), with 95% interval")
+    return figure
