@@ -29,7 +29,7 @@ def schedule(
         steps = range(1, rounds + 1)
         return [first, *([Turn(t, float(t), *who) for who in everyone] for t in steps)]
     choices = everyone if clock == "node" else [(to, (speaker,)) for speaker, to in graph.edges]
-    picks = rng.integers(len(choices), size=rounds * len(graph)) if choices else []
+    picks = rng.integers(len(choices), size=rounds * len(graph) if choices else 0)
     turns = (Turn(step, step / len(graph), *choices[i]) for step, i in enumerate(picks, 1))
     return [first, *in_batches(turns)]
 

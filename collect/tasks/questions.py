@@ -44,7 +44,7 @@ class Question(Settings):
         return self.statement.replace("{answer}", self.answer(state))
 
     def passage(self, context: str, u: float) -> str:
-        """What an agent reads: of the supporting passage, only the first fraction u of its words."""
+        """What an agent reads: of the supporting passage, the first fraction u of its words."""
         if context == "supporting":
             words = self.supporting.split()
             return " ".join(words[: int(u * len(words) + 0.5)])

@@ -55,14 +55,15 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     )
     application.callback()(_meanfield)
     verbs = _verbs()
-    if arguments and arguments[0] in verbs:
-        application.command(arguments[0])(verbs[arguments[0]].load())
-        return application
-    for name, verb in verbs.items():
+    asked = [name for name in arguments[:1] if name in verbs]
+    for name in asked or verbs:
         try:
-            application.command(name)(verb.load())
+            application.command(name)(verbs[name].load())
         except ImportError as error:
-            notice(f'The command "{name}" cannot be loaded: {error}.')
+            problem = f'The command "{name}" cannot be loaded: {error}. Reinstall its package.'
+            if asked:
+                raise InputError(problem) from error
+            notice(problem)
     return application
 
 

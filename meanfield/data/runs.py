@@ -24,7 +24,14 @@ from meanfield.data.json_files import read_json
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-_REQUIRED = {"states": list, "traits": list, "clock": str, "study": dict, "decisions": int}
+_REQUIRED = {
+    "states": list,
+    "traits": list,
+    "clock": str,
+    "model": dict,
+    "decisions": int,
+    "study": dict,
+}
 _RESTORE = "Restore it from a copy, or collect the study into a new folder."
 
 
@@ -70,7 +77,7 @@ def read_manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
             "Upgrade llm-meanfield."
         )
     for key, kind in _REQUIRED.items():
-        if not isinstance(manifest.get(key), kind):
+        if not isinstance(manifest.get(key), kind) or manifest[key] == {}:
             raise InputError(f'{file} is damaged: "{key}" is missing or malformed. {_RESTORE}')
     return manifest
 
@@ -84,7 +91,7 @@ def read_run(path: str | os.PathLike[str]) -> Run:
     count = _count_parts(folder)
     tables = {}
     for name, schema in _schemas(manifest, agents.schema).items():
-        parts = [_read(_part(folder, name, i), schema.names) for i in range(count)]
+        parts = [_read_part(folder, name, i, schema) for i in range(count)]
         frame = (pa.concat_tables(parts) if parts else schema.empty_table()).to_pandas()
         order = frame[["step"]].assign(run=frame["run"].map(rank)).sort_values(["run", "step"])
         tables[name] = frame.loc[order.index].reset_index(drop=True)
@@ -117,8 +124,8 @@ class RunWriter:
 
     def stored(self, part: int) -> pd.DataFrame:
         """The transitions of a part that is already there, in the order they were written."""
-        columns = self._schemas["transitions"].names
-        return _read(_part(self.folder, "transitions", part), columns).to_pandas()
+        schema = self._schemas["transitions"]
+        return _read_part(self.folder, "transitions", part, schema).to_pandas()
 
     def append(self, decisions: Sequence[Mapping[str, Any]]) -> None:
         """Add one batch. A decision has a value for each column of transitions and messages."""
@@ -205,6 +212,15 @@ def _part(folder: Path, table: str, index: int) -> Path:
 
 def _count_parts(folder: Path) -> int:
     return sum(1 for _ in folder.glob(f"transitions/part-{'[0-9]' * 6}.parquet"))
+
+
+def _read_part(folder: Path, table: str, index: int, schema: pa.Schema) -> pa.Table:
+    file = _part(folder, table, index)
+    part = _read(file, schema.names)
+    try:
+        return part.select(schema.names).cast(schema)
+    except pa.ArrowException:
+        raise InputError(f"{file} is damaged: a column has the wrong type. {_RESTORE}") from None
 
 
 def _read(file: Path, columns: Sequence[str]) -> pa.Table:

@@ -1,0 +1,50 @@
+import json
+
+import pandas as pd
+import pytest
+
+from collect.studies import runner
+from meanfield.cli.main import main
+from tests.collect.scripts import STUDY, engine
+
+
+@pytest.fixture
+def collect(tmp_path, capsys):
+    def command(study, *options):
+        (tmp_path / "study.toml").write_text(study)
+        with pytest.raises(SystemExit) as end:
+            main(["collect", f"{tmp_path}/study.toml", "--out", f"{tmp_path}/run", *options])
+        return end.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_the_summary_agrees_with_the_tables(collect, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "LocalEngine", lambda name, revision: engine())
+    status, out, err = collect(STUDY, "--json")
+    assert status == 0
+    assert err.endswith("Collecting: 100%\n")
+    summary = json.loads(out)
+    assert (summary["runs"], summary["decisions"]) == (4, 128)
+    last = pd.read_parquet(tmp_path / "run/transitions").query("step == 3 and u == 1")["to"]
+    assert summary["final_shares"][1] == {"u": 1, **{s: (last == s).mean() for s in "THD"}}
+    assert "4 runs, 128 decisions" in collect(STUDY)[1]
+
+
+@pytest.mark.parametrize("model", ["weights", "not a/valid/name"])
+def test_a_model_that_cannot_be_loaded_is_one_message_and_no_folder(collect, tmp_path, model):
+    pytest.importorskip("transformers")
+    (tmp_path / "weights").mkdir()
+    status, out, err = collect(STUDY.replace("scripted", model))
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert f'{model}" cannot be loaded' in err
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_folder_of_other_files_is_refused_before_the_model_is_sought(collect, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/notes.txt").write_text("mine")
+    status, _, err = collect(STUDY)
+    assert status == 2
+    assert "is not a run folder" in err
+    assert [file.name for file in (tmp_path / "run").iterdir()] == ["notes.txt"]

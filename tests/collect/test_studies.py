@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from collect.studies.files import read_study
+from collect.studies.grid import Grid
+from meanfield.data.errors import InputError
+from tests.collect.scripts import STUDY, small_study
+
+
+def network(**graph):
+    return Grid(small_study(graph=graph, seeds=[0], rounds=1)).networks[0].graph
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("rounds =", "round =", ': the key "round" is unknown. Did you mean "rounds"?'),
+        ("agents =", "agent =", ', graph: the key "agent" is unknown. Did you mean "agents"?'),
+        ("family =", "famly =", ', graph: the key "famly" is unknown. Did you mean "family"?'),
+        ("truth =", "true =", ', questions, entry 1: the key "true" is unknown. Did you mean'),
+        ("erdos-renyi", "erdos", ', graph: the family "erdos" is unknown.'),
+        ("rounds = 3", 'clock = "round"', ', clock: "round" is unknown. Did you mean "rounds"?'),
+        ('model = "scripted"', "", ': the key "model" is missing.'),
+        ('family = "erdos-renyi"', "", ', graph: the key "family" is missing.'),
+        ("rounds = 3", "rounds = true", ", rounds: True will not do."),
+        ("agents = 8", "agents = 0", ", graph, agents: 0 will not do."),
+        ("[0.5, 1]", "[0.5, 2]", ", u, entry 2: 2 will not do. It should be less than or equal"),
+        ("[0.5, 1]", "[nan]", ", u, entry 1: nan will not do."),
+        ("[0.5, 1]", "[1.0, 1]", ", u: 1.0 is given twice."),
+        ("[0, 1]", "3", ", seeds: 3 will not do. It should be a list"),
+        ("[0, 1]", "[]", ", seeds: [] will not do. It should have at least one entry."),
+        ("supporting = 0.5", "supporting = 0.4", ", contexts: the shares sum to 0.9."),
+        ('"wool"', '"Salt"', ', questions, entry 1: "truth" and "falsehood" must differ'),
+        ("truth =", 'statement = "So."\ntruth =', ', questions, entry 1: "statement" must'),
+        ("rounds = 3", "rounds 3", " is not valid TOML"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(tmp_path, old, new, message):
+    file = tmp_path / "study.toml"
+    file.write_text(STUDY.replace(old, new))
+    with pytest.raises(InputError) as caught:
+        read_study(file)
+    assert str(caught.value).startswith(f"{file}{message}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_study_saved_on_windows_reads_the_same(tmp_path, encoding):
+    file = tmp_path / "study.toml"
+    file.write_text(STUDY.replace("wool", "café"), encoding=encoding, newline="\r\n")
+    assert read_study(file).questions[0].falsehood == "café"
+
+
+def test_the_bundled_study_has_the_published_set_up_and_u_changes_its_prompts():
+    study = read_study()
+    assert (study.graph.exponent, study.graph.max_degree, study.rounds) == (2.7, 50, 10)
+    for seeded in Grid(study).networks.values():
+        assert len(seeded.graph) == 100
+        assert list(seeded.contexts.values()).count("supporting") == 35
+    for question in study.questions:
+        passages = {question.passage("supporting", u) for u in study.u}
+        assert len(passages) == len(study.u) >= 3
+        assert all(passage.endswith(".") for passage in passages)
+
+
+def test_out_degrees_follow_the_clipped_power_law():
+    graph = network(family="power-law", agents=5000, max_degree=6)
+    counts = np.bincount([degree for _, degree in graph.out_degree])
+    law = np.append(np.arange(1.0, 6) ** -2.7, special.zeta(2.7, 6)) / special.zeta(2.7)
+    assert stats.chisquare(counts[1:], 5000 * law).pvalue > 0.001
+    assert all(speaker != listener for speaker, listener in graph.edges)
+
+
+@pytest.mark.parametrize(
+    ("graph", "edges"),
+    [
+        ({"family": "complete"}, 90),
+        ({"family": "erdos-renyi", "probability": 1}, 90),
+        ({"family": "barabasi-albert"}, 18),
+        ({"family": "watts-strogatz", "degree": 4}, 40),
+    ],
+)
+def test_a_family_has_its_known_number_of_edges(graph, edges):
+    built = network(agents=10, **graph)
+    assert (len(built), built.number_of_edges()) == (10, edges)
+
+
+def test_a_graph_file_is_found_beside_the_study(tmp_path):
+    (tmp_path / "ties.csv").write_text("source,target\nana,bo\nbo,cy\n")
+    text = STUDY.replace(
+        '"erdos-renyi"\nagents = 8\nprobability = 0.3', '"file"\npath = "ties.csv"'
+    )
+    (tmp_path / "study.toml").write_text(text)
+    graph = Grid(read_study(tmp_path / "study.toml")).networks[0].graph
+    assert list(graph.edges) == [("ana", "bo"), ("bo", "cy")]
