@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.errors import InputError, listing, notice
+from meanfield.data.log_edges import LogEdges
 from meanfield.data.states import graded, in_usual_order, require_states
 from meanfield.data.tables import numbers, origin, require, require_column, where
-from meanfield.data.wiring import Wiring
 
 _NEEDS = 'An answers table has "run", "round", "agent" and "answer".'
 _MOST_STATES = 100
@@ -57,7 +57,7 @@ def answer_states(
 
 
 def answer_decisions(
-    table: pd.DataFrame, state: pd.Series, states: Sequence[str], wiring: Wiring
+    table: pd.DataFrame, state: pd.Series, states: Sequence[str], network: LogEdges
 ) -> pd.DataFrame:
     """Every answer, with the agent's own and its speakers' states of the round before.
 
@@ -81,7 +81,7 @@ def answer_decisions(
     before[order[1:][follows]] = order[:-1][follows]
 
     holds = pd.Index(states).get_indexer(state)[:, None] == np.arange(len(states))
-    heard = np.where(before[:, None] >= 0, wiring.heard(table, turn, holds)[before], 0)
+    heard = np.where(before[:, None] >= 0, network.heard(table, turn, holds)[before], 0)
     derived = {
         "step": rounds,
         "time": time.astype(float),

@@ -7,9 +7,11 @@ import io
 import re
 import zlib
 from collections import Counter
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from meanfield.data.errors import InputError
@@ -63,8 +65,7 @@ def read_text(path: Path) -> str:
 def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
     """The file's cells as text, indexed by row number, and the delimiter between them.
 
-    Blank rows, comments and title rows are left out, so the first row is the header if there
-    is one.
+    Blank rows and comments are left out.
     """
     text = read_text(path)
     delimiter, width = _layout(text)
@@ -80,12 +81,20 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
     keep[lone] = [not _is_remark(cell) for cell in grid[0].to_numpy()[lone]]
     if not keep.any():
         raise InputError(f"{path} is empty. Give a table with a header and rows.")
-    # A title fills fewer cells than the rows under it do. A header may leave one blank, over
-    # the index that pandas and R write.
-    usual = int(pd.Series(counts[keep][:_SAMPLE_ROWS]).median())
-    first = (keep & (counts >= max(usual - 1, min(usual, 2)))).argmax()
-    keep[:first] = False
     return grid.loc[keep, filled[keep].any(0)], delimiter
+
+
+def from_header(cells: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """The cells without any title rows above the header, which may hold some of `names`."""
+    top = cells.head(_SAMPLE_ROWS).to_numpy()
+    wanted = {name.lower() for name in names}
+    matches = np.array([len(wanted & {cell.strip().lower() for cell in row}) for row in top])
+    if matches.max() < 2:
+        # A title is narrower than the rows under it.
+        reach = ((top != "") * np.arange(1, top.shape[1] + 1)).max(1)
+        matches = reach >= np.quantile(reach, 0.5, method="higher")
+    rest = cells.iloc[matches.argmax() :]
+    return rest.loc[:, (rest.to_numpy() != "").any(0)] if matches.argmax() else rest
 
 
 def _is_remark(line: str) -> bool:

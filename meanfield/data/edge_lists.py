@@ -20,6 +20,8 @@ _HEADINGS = (
     ("node1", "node2"),
     ("u", "v"),
 )
+_NEEDS = 'needs the columns "source" (who speaks) and "target" (who listens).'
+_TITLE_ROWS = 10
 _NOT_TEXT = (".parquet", ".pq", ".jsonl", ".ndjson", ".json")
 
 
@@ -36,10 +38,7 @@ def read_edges(source: Table) -> pd.DataFrame:
     columns = {column.lower(): column for column in table.columns}
     ends = next((pair for pair in _HEADINGS if set(pair) <= set(columns)), None)
     if ends is None:
-        raise InputError(
-            f'{name} needs the columns "source" (who speaks) and "target" (who listens). '
-            f"Its columns are {listing(table.columns)}."
-        )
+        raise InputError(f"{name} {_NEEDS} Its columns are {listing(table.columns)}.")
     edges = pd.DataFrame({"source": table[columns[ends[0]]], "target": table[columns[ends[1]]]})
     if "run" in columns:
         edges["run"] = as_labels(table[columns["run"]])
@@ -51,8 +50,7 @@ def read_edges(source: Table) -> pd.DataFrame:
 
 
 def _read_text(path: Path) -> pd.DataFrame:
-    cells, _ = read_cells(path)
-    cells = cells.apply(as_labels)
+    cells = read_cells(path)[0].apply(as_labels)
     if cells.shape[1] < 2:
         raise InputError(f"{path}, row {cells.index[0]}: an edge needs a source and a target.")
     square = len(cells) == cells.shape[1] > 2
@@ -61,9 +59,14 @@ def _read_text(path: Path) -> pd.DataFrame:
             f"{path} looks like an adjacency matrix. Save it with numpy.save, or list its "
             'edges under the header "source,target".'
         )
-    first = [label(cell).lower() for cell in cells.iloc[0]]
-    if any(set(pair) <= set(first) for pair in _HEADINGS):
-        table = cells.iloc[1:].set_axis(first, axis=1).loc[:, ~pd.Index(first).duplicated()]
+    for position, row in enumerate(cells.head(_TITLE_ROWS).to_numpy()):
+        names = pd.Index([label(cell).lower() for cell in row])
+        ends = next((pair for pair in _HEADINGS if set(pair) <= set(names)), None)
+        # Further down, "u v" is more likely an edge between lettered nodes than a header.
+        if ends and (position == 0 or ends != ("u", "v")):
+            table = cells.iloc[position + 1 :].set_axis(names, axis=1).loc[:, ~names.duplicated()]
+            table = table[(table[ends[0]] != ends[0]) | (table[ends[1]] != ends[1])]
+            break
     else:
         table = _first_two_columns(cells, path)
     table.attrs = {"origin": str(path)}
@@ -71,24 +74,22 @@ def _read_text(path: Path) -> pd.DataFrame:
 
 
 def _first_two_columns(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Edges from a list whose first row names no known columns, and may be an edge itself."""
-    first, rest = cells.iloc[0], cells.iloc[1:]
+    """Edges from a list whose first row is not a known header, and may be an edge itself."""
     ends = cells.iloc[:, :2].set_axis(["source", "target"], axis=1)
-    has_digit = ends.apply(lambda column: column.str.contains(r"\d", na=True))
-    if len(rest) and not has_digit.iloc[0].any() and has_digit.iloc[1:].all(axis=None):
-        if cells.shape[1] > 2:
-            raise InputError(
-                f"{path} has the columns {listing(first)}. "
-                'Call two of them "source" (who speaks) and "target" (who listens).'
-            )
+    first = cells.iloc[0].dropna()
+    numbered = ends.apply(lambda column: column.str.contains(r"\d", na=True)).to_numpy()
+    heads_numbers = len(cells) > 1 and not numbered[0].any() and numbered[1:].all()
+    half_known = any(cell.lower() in _HEADINGS[0] for cell in first)
+    if half_known or (heads_numbers and cells.shape[1] > 2):
+        raise InputError(f"{path} {_NEEDS} Its columns are {listing(first)}.")
+    if heads_numbers:
         notice(f'{path}: "{first.iloc[0]}" is taken to speak to "{first.iloc[1]}".')
         return ends.iloc[1:]
-    wordy = len(rest) > 1 and not has_digit.iloc[0].any()
-    if wordy and not rest.isin(first.iloc[:2].tolist()).any(axis=None):
+    if len(cells) > 2 and not numbered[0].any() and not ends[1:].isin(first.array).any(axis=None):
         notice(
             f"{path}, row {cells.index[0]}: {listing(first.iloc[:2])} is read as an edge. "
             'If it is a header, change it to "source" and "target".'
         )
-    if cells.shape[1] > 2 and cells.iloc[:, 2:].nunique().max() > 1:
+    if cells.shape[1] > 2 and (cells.iloc[:, 2:].nunique(dropna=False) > 1).any():
         notice(f"{path}: only the first two columns are read, as source and target.")
     return ends

@@ -16,11 +16,11 @@ from meanfield.data.cells import label
 from meanfield.data.clocks import CLOCKS, Clock, as_clock
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.graphs import Network
+from meanfield.data.log_edges import LogEdges, read_log_edges
 from meanfield.data.runs import read_run
 from meanfield.data.states import as_states
 from meanfield.data.tables import Table, numbers, origin, read_table, require_column, where
 from meanfield.data.transitions import check_counts, check_options, transition_states
-from meanfield.data.wiring import Wiring, read_wiring
 
 _LABELS = ("run", "question", "agent", "from", "to", "answer", "truth", "clock")
 _NUMBERS = ("round", "step", "time", "u", "weight")
@@ -42,7 +42,7 @@ class Log:
     manifest: dict[str, Any] | None
     _rows: pd.DataFrame
     _first: np.ndarray
-    _wiring: Wiring | None
+    _network: LogEdges | None
 
     @property
     def transitions(self) -> pd.DataFrame:
@@ -70,13 +70,13 @@ class Log:
 
     def graph(self, run: object) -> nx.DiGraph:
         """One run's network. Traits that stay fixed for each agent are the nodes' attributes."""
-        if self._wiring is None or "agent" not in self._rows:
+        if self._network is None or "agent" not in self._rows:
             raise InputError(
                 f'{origin(self._rows)} has no network. It needs a column "agent", and edges=.'
             )
         rows = self._rows[self._in_runs([run])]
         agents = rows.groupby("agent", sort=False)
-        graph = self._wiring.graph(label(run), rows["agent"].unique().tolist())
+        graph = self._network.graph(label(run), rows["agent"].unique().tolist())
         for trait in self._traits:
             if agents[trait].nunique().max() == 1:
                 nx.set_node_attributes(graph, agents[trait].first().dropna().to_dict(), trait)
@@ -164,8 +164,8 @@ def read_log(
     if "to" not in has and "from" not in has and has & {"answer", "round"}:
         return _from_answers(table, edges, named, clock)
     require_column(table, "to", 'A log has "from" and "to", or "round", "agent" and "answer".')
-    wiring = None if edges is None else read_wiring(edges, table)
-    return _from_transitions(_with_attributes(table, wiring), wiring, named, clock)
+    network = None if edges is None else read_log_edges(edges, table)
+    return _from_transitions(_with_attributes(table, network), network, named, clock)
 
 
 def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) -> Log:
@@ -177,12 +177,12 @@ def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) 
         notice(f"{path} is unfinished: it holds {done} decisions.")
     table = run.transitions
     table.attrs = {"origin": str(path)}
-    log = _from_transitions(table, Wiring(run.edges), states or run.manifest["states"], clock)
+    log = _from_transitions(table, LogEdges(run.edges), states or run.manifest["states"], clock)
     return dataclasses.replace(log, manifest=run.manifest, _first=log._first & (table["time"] == 0))
 
 
 def _from_transitions(
-    table: pd.DataFrame, wiring: Wiring | None, given: Sequence[str] | None, clock: str | None
+    table: pd.DataFrame, network: LogEdges | None, given: Sequence[str] | None, clock: str | None
 ) -> Log:
     states = transition_states(table, given)
     first = table["from"].isna().to_numpy() if "from" in table else np.zeros(len(table), dtype=bool)
@@ -192,7 +192,7 @@ def _from_transitions(
         numbers(table, "step", blank=first)
     if (blank := table["to"].isna()).any() and "status" not in table:
         notice(f'{where(table, blank)[0]}: "to" is blank. Such rows ({blank.sum():,}) are skipped.')
-    return Log(states, _clock(table, clock, None), None, table, first, wiring)
+    return Log(states, _clock(table, clock, None), None, table, first, network)
 
 
 def _from_answers(
@@ -204,21 +204,21 @@ def _from_answers(
             f"{origin(table)} is an answers table, so it needs edges (--edges, or edges=): a file "
             'of who speaks to whom, or "complete" if everyone hears everyone.'
         )
-    wiring = read_wiring(edges, table)
+    network = read_log_edges(edges, table)
     state, states = answer_states(table, given)
-    rows = answer_decisions(_with_attributes(table, wiring), state, states, wiring)
+    rows = answer_decisions(_with_attributes(table, network), state, states, network)
     first = (rows["time"] == 0).to_numpy()
     check_options(rows, states, first)
     own = _clock(rows, clock, "rounds")
-    return Log(states, own, None, rows.assign(clock=own), first, wiring)
+    return Log(states, own, None, rows.assign(clock=own), first, network)
 
 
-def _with_attributes(table: pd.DataFrame, wiring: Wiring | None) -> pd.DataFrame:
+def _with_attributes(table: pd.DataFrame, network: LogEdges | None) -> pd.DataFrame:
     """The table, with the graph's node attributes as further traits."""
-    if wiring is None or "agent" not in table:
+    if network is None or "agent" not in table:
         return table
     traits: dict[str, dict[str, Any]] = {}
-    for agent, attributes in wiring.nodes.items():
+    for agent, attributes in network.nodes.items():
         for name, value in attributes.items():
             if np.isscalar(value) and name not in (*table.columns, *_LABELS, *_NUMBERS):
                 traits.setdefault(str(name), {})[agent] = value

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow
 
 from meanfield.data.cells import as_labels, as_values
-from meanfield.data.delimited import read_bytes, read_cells, read_text, suffix
+from meanfield.data.delimited import from_header, read_bytes, read_cells, read_text, suffix
 from meanfield.data.errors import InputError, listing, suggestion
 
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -50,7 +50,7 @@ def read_table(
             table = _read_records(path)
         else:
             cells, delimiter = read_cells(path)
-            table, text_cells = _under_header(cells, name), True
+            table, text_cells = _under_header(from_header(cells, [*labels, *known]), name), True
     table.columns = _column_names(table.columns, [*labels, *known], name)
     for column in table.columns:
         if column in labels:

@@ -38,10 +38,9 @@ def first_answer_terms(
 
 
 def _factors(column: pd.Series, name: str) -> list[str]:
-    """A number as it is; otherwise an indicator for each value but the commonest."""
+    """A number as it is; otherwise an indicator for each value but the alphabet's first."""
     if column.nunique() < 2:
         return []
     if pd.api.types.is_numeric_dtype(column):
         return [name]
-    counts = column.value_counts().sort_index()
-    return [f"{name}={label(level)}" for level in counts.index if level != counts.idxmax()]
+    return [f"{name}={level}" for level in sorted(map(label, column.dropna().unique()))[1:]]

@@ -13,7 +13,7 @@ def redundant(cells: Cells) -> dict[str, list[str]]:
     """Each term that adds nothing to those before it, with the terms that it repeats."""
     columns = cells.features.reshape(cells.chosen.size, -1)
     sizes = np.linalg.norm(columns, axis=0)
-    triangle = np.linalg.qr(columns / np.where(sizes > 0, sizes, 1), mode="r")
+    triangle = np.asarray(np.linalg.qr(columns / np.where(sizes > 0, sizes, 1), mode="r"))
     kept: list[int] = []
     repeats = {}
     for j, term in enumerate(cells.terms):

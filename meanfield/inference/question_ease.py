@@ -17,7 +17,7 @@ from meanfield.inference.cells import Cells
 from meanfield.inference.likelihood import Estimate, Quadratic, inverse, maximise, sandwich
 from meanfield.inference.pooled import PRIOR_SD
 
-_NODES = 48
+_FEWEST_NODES, _MOST_NODES = 32, 400
 # Each question's grid ends where its posterior has fallen by this many powers of e.
 _DEPTH = 20.0
 
@@ -100,9 +100,10 @@ class _Part:
     def along(self, z: np.ndarray) -> Float[np.ndarray, "3 question node"]:
         """The log-likelihood, its slope and minus its curvature in z."""
         odds = self.odds + self.loading * z[self.question]
-        chance = expit(odds)
+        log_chance = log_expit(odds)
+        chance = np.exp(log_chance)
         per_cell = (
-            self.hits * log_expit(odds) + (self.total - self.hits) * log_expit(-odds),
+            self.hits * log_chance + (self.total - self.hits) * (log_chance - odds),
             self.loading * (self.hits - self.total * chance),
             self.loading**2 * self.total * chance * (1 - chance),
         )
@@ -173,5 +174,8 @@ def _grid(parts: Sequence[_Part]) -> tuple[np.ndarray, np.ndarray]:
     for _ in range(4):
         value, slope, _ = posterior(ends)
         ends = ends - (value - peak + _DEPTH) / slope
-    nodes = np.linspace(ends[:, 0], ends[:, 1], _NODES, axis=1)
-    return nodes, posterior(nodes)[0] + np.log(np.diff(ends) / (_NODES - 1))
+    # Nodes 0.6 apart in log-odds leave an error of about exp(−π² / 0.6), or 1e-7.
+    steepest = max(abs(part.loading) for part in parts)
+    count = int(np.clip(steepest * np.diff(ends).max() / 0.6, _FEWEST_NODES, _MOST_NODES))
+    nodes = np.linspace(ends[:, 0], ends[:, 1], count, axis=1)
+    return nodes, posterior(nodes)[0] + np.log(np.diff(ends) / (count - 1))

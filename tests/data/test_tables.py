@@ -1,0 +1,125 @@
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from meanfield import InputError
+from meanfield.data.tables import numbers, read_table, require
+
+PLAIN = "agent,answer,u\n007,NA,0.5\nzoé,None,1.25\n3,,2\n"
+SEMICOLONS = PLAIN.replace(",", ";").replace(".", ",")
+FORMS = {
+    "plain": PLAIN.encode(),
+    "bom and crlf": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": PLAIN.replace("\n", "\r").encode(),
+    "utf-16 with tabs": PLAIN.replace(",", "\t").encode("utf-16"),
+    "utf-16 unmarked": PLAIN.encode("utf-16-be"),
+    "latin-1": PLAIN.encode("latin-1"),
+    "decimal commas": SEMICOLONS.encode(),
+    "excel's hint": f"sep=;\n{SEMICOLONS}".encode(),
+    "title": f"Pilot study,,\n,,\n{PLAIN}".encode(),
+    "title with a comma": f"Pilot study, second wave\n\n{PLAIN}".encode(),
+    "comments": f"# one, two, three, four\n{PLAIN}# the end\n".encode(),
+    "blank rows": PLAIN.replace("\n", "\n\n").encode(),
+    "padding": PLAIN.replace(",", " , ").encode(),
+    "trailing commas": PLAIN.replace("\n", ",,\n").encode(),
+    "capitals": PLAIN.replace("agent,answer,u", "Agent,ANSWER,U").encode(),
+    "index": b",agent,answer,u\n0,007,NA,0.5\n1,zo\xc3\xa9,None,1.25\n2,3,,2\n",
+    "joined": PLAIN.replace("zoé", "agent,answer,u\nzoé").encode(),
+    "gzip": gzip.compress(PLAIN.encode()),
+}
+
+
+def read(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(path, labels=["agent", "answer"], known=["u"])
+
+
+def assert_is_the_sample(table):
+    assert table.fillna({"answer": "blank"}).to_dict("list") == {
+        "agent": ["007", "zoé", "3"],
+        "answer": ["NA", "None", "blank"],
+        "u": [0.5, 1.25, 2.0],
+    }
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_table_reads_the_same(tmp_path, form):
+    assert_is_the_sample(read(tmp_path / "t.csv", FORMS[form]))
+
+
+def test_parquet_and_json_read_the_same(tmp_path):
+    frame = read(tmp_path / "t.csv", PLAIN).reset_index(drop=True)
+    assert_is_the_sample(read(tmp_path / "t.parquet", frame.to_parquet()))
+    assert_is_the_sample(read(tmp_path / "t.jsonl", frame.to_json(orient="records", lines=True)))
+    assert_is_the_sample(read(tmp_path / "t.json", frame.to_json(orient="records")))
+
+
+def test_a_frame_is_left_as_it_was_and_whole_numbers_become_plain_labels():
+    frame = pd.DataFrame({"Agent": [1.0, 2.0, np.nan]})
+    before = frame.copy()
+    assert read_table(frame, labels=["agent"])["agent"].tolist()[:2] == ["1", "2"]
+    pd.testing.assert_frame_equal(frame, before)
+    assert frame.attrs == {}
+
+
+def test_errors_name_the_row_in_the_file(tmp_path):
+    table = read(tmp_path / "t.csv", "A title\n\nagent,answer,u\na,x,1\n\n,y,lots\n")
+    with pytest.raises(InputError, match=r't\.csv, row 6: "u" is "lots"'):
+        numbers(table, "u")
+    with pytest.raises(InputError, match='row 6: "agent" is blank'):
+        require(table, ["agent"], "")
+
+
+def test_an_ambiguous_number_is_not_guessed(tmp_path):
+    table = read(tmp_path / "t.csv", 'agent,u\na,3\nb,"1,234"\n')
+    with pytest.raises(InputError, match='row 3: "u" is "1,234"'):
+        numbers(table, "u")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "is empty"),
+        ("t.csv", "a,a\n1,2\n", 'two columns called "a"'),
+        ("t.csv", "a,b\n1,2\n1,2,3\n4,5\n", "row 3"),
+        ("t.csv", "a,b\n" + "1,2\n" * 300 + "1,2,3\n", "row 302"),
+        ("t.csv", 'a,b\n1,2\n"3,4\n', "row 3: a quote is never closed"),
+        ("t.xlsx", b"PK\x03\x04", "Save the table as CSV"),
+        ("t.csv.gz", gzip.compress(b"a,b\n1,2\n")[:-6], "damaged"),
+        ("t.parquet", "a,b\n", "not a whole Parquet file"),
+        ("t.jsonl", '{"a": 1}\n{"a":\n', "line 2: not valid JSON"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_a_broken_file_gets_a_message(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / name, content)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.csv: no such file"):
+        read_table(tmp_path / "absent.csv")
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.text('aé0#,;|"N A.', min_size=1).map(str.strip).filter(bool),
+            st.floats(allow_nan=False, allow_infinity=False),
+        ),
+        min_size=1,
+        max_size=6,
+    ),
+    separator=st.sampled_from(",;\t"),
+)
+def test_what_pandas_writes_is_read_back(tmp_path_factory, rows, separator):
+    frame, text = pd.DataFrame(rows, columns=["agent", "u"]), io.StringIO()
+    frame.to_csv(text, sep=separator, index=False)
+    table = read(tmp_path_factory.getbasetemp() / "written.csv", text.getvalue())
+    assert table.to_dict("list") == frame.to_dict("list")
