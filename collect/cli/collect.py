@@ -1,5 +1,6 @@
 """`meanfield collect`: a study in, a run folder out."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +34,8 @@ def collect(study: StudyArgument = None, *, out: OutOption, json: JsonOption = F
     from collect.studies.files import read_study
     from collect.studies.runner import run_study
 
+    # Torch's threads spin as they wait, which is many times slower once other work wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     settings = read_study(study)
     with progress("Collecting") as advance:
         run = run_study(settings, out.expanduser(), progress=advance)

@@ -64,7 +64,7 @@ class LocalEngine:
                     f'The model "{self.name}" needs {missing}, which is not installed. '
                     'In a clone of llm-meanfield, run: pip install ".[local]"'
                 ) from error
-            cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+            cause = re.split(r"\.\s|\n", f"{error}\n".lstrip())[0] or type(error).__name__
             raise InputError(
                 f'The model "{self.name}" cannot be loaded ({cause}). Set "model" in the study to '
                 "a text-generating model on the Hugging Face Hub, or to its folder. "

@@ -16,10 +16,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Study(Settings):
-    """One run is made for each question, value of u and seed.
-
-    The defaults are the set-up of section 3.1 of the paper that `docs/studies.md` cites.
-    """
+    """One run is made for each question, value of u and seed."""
 
     model: Text
     revision: Text | None = None

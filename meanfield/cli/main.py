@@ -4,6 +4,7 @@ A verb is a plain function whose docstring is its help. Its module imports only 
 `meanfield.cli.output` at the top, so that `--help` answers at once.
 """
 
+import io
 import os
 import sys
 import warnings
@@ -24,6 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. Exits with 1 if a solver failed, and 2 for a fault in the input."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     _keep_compiled_code()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
         warnings.showwarning = _show_warning

@@ -1,9 +1,13 @@
+from pathlib import Path
+from random import Random
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
 from collect.studies.files import read_study
 from collect.studies.grid import Grid
+from collect.tasks.prompts import Prompt
 from meanfield.data.errors import InputError
 from tests.collect.scripts import STUDY, small_study
 
@@ -93,3 +97,13 @@ def test_a_graph_file_is_found_beside_the_study(tmp_path):
     (tmp_path / "study.toml").write_text(text)
     graph = Grid(read_study(tmp_path / "study.toml")).networks[0].graph
     assert list(graph.edges) == [("ana", "bo"), ("bo", "cy")]
+
+
+def test_the_manual_has_a_valid_study_and_shows_its_real_prompt(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/studies.md").read_text(encoding="utf-8")
+    (tmp_path / "study.toml").write_text(manual.split("```toml\n")[1].split("```")[0])
+    (question,) = read_study(tmp_path / "study.toml").questions
+    request = Prompt(neighbours="sorted").request(
+        question, question.irrelevant, "H", "TD", Random()
+    )
+    assert request.prompt in manual
