@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 StudyArgument = Annotated[
     Path | None,
-    typer.Argument(metavar="[STUDY]", help="A study's TOML file. Without it, the bundled study."),
+    typer.Argument(metavar="STUDY", help="A study's TOML file. Without it, the bundled study."),
 ]
 OutOption = Annotated[
     Path, typer.Option("--out", metavar="DIR", help="The run folder: new, empty, or to resume.")
