@@ -1,6 +1,7 @@
 """What a column's cells mean: labels, numbers or flags. Each distinct value is read once."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -10,44 +11,66 @@ _BLANKS = frozenset(["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", ".
 _FLAGS = {"true": True, "false": False}
 _PADDED = re.compile(r"0\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+_WRITTEN_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0|-?\d(\.\d+)?[eE]\+\d\d")
 
 
 def label(value: Any) -> str:
     """One value as text. Whole numbers lose the ".0" that a column with blanks gives them."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value).strip()
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def as_labels(column: pd.Series) -> pd.Series:
     """A column as text, where only an empty cell is missing."""
     codes, values = pd.factorize(column)
-    return _spread([label(value) or None for value in values.tolist()], codes, column)
+    texts = [label(value) for value in values.tolist()]
+    # pandas and NumPy write whole numbers as "1.0" or "1e+00", and those still mean agent "1".
+    if all(_WRITTEN_AS_FLOAT.fullmatch(text) for text in texts if text):
+        texts = [text and label(float(text)) for text in texts]
+    return _spread([text or None for text in texts], codes, column)
 
 
 def as_values(column: pd.Series, *, decimal_comma: bool = False) -> pd.Series:
     """A column of text as numbers or flags if every cell is one, and otherwise as labels.
 
-    "1,234" is left as text unless `decimal_comma` or another cell settles what it means.
+    "1,234" is left as text unless `decimal_comma` or another cell settles what it means, and
+    under `decimal_comma` so is "1.234".
     """
     codes, values = pd.factorize(column)
     texts = [str(value).strip() for value in values.tolist()]
-    known = [text if text and text.lower() not in _BLANKS else "nan" for text in texts]
+    known = [_or_nan(text) for text in texts]
     if texts and all(text.lower() in _FLAGS for text in texts) and (codes >= 0).all():
         return _spread([_FLAGS[text.lower()] for text in texts], codes, column)
     numbers = _numbers(known, decimal_comma)
     if numbers is None or (np.isnan(numbers).all() and any(texts)):
-        return _spread([text or None for text in texts], codes, column)
+        return _spread([label(text) or None for text in texts], codes, column)
     whole = (np.abs(numbers) < 2**53).all() and not any("." in t or "," in t for t in known)
     if whole and (numbers == numbers.round()).all() and (codes >= 0).all():
         numbers = numbers.astype(np.int64)
     return _spread(numbers, codes, column)
 
 
+def as_numbers(column: pd.Series, *, decimal_comma: bool) -> pd.Series:
+    """A column of text as floats, with infinity for each cell that is not a plain number."""
+    values = as_values(column, decimal_comma=decimal_comma)
+    if pd.api.types.is_numeric_dtype(values):
+        return values
+    codes, texts = pd.factorize(values)
+    alone = (_numbers([_or_nan(text)], decimal_comma) for text in texts)
+    return _spread([np.inf if one is None else one[0] for one in alone], codes, column)
+
+
+def _or_nan(text: str) -> str:
+    return text if text and text.lower() not in _BLANKS else "nan"
+
+
 def _numbers(texts: list[str], decimal_comma: bool) -> np.ndarray | None:
     joined = "\n".join(texts)
     if "_" in joined or any(map(_PADDED.fullmatch, texts)):
+        return None
+    if decimal_comma and "." in joined and all(_GROUPED.fullmatch(t) for t in texts if "." in t):
         return None
     if "," in joined:
         commas = [text for text in texts if "," in text]

@@ -78,7 +78,7 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
     counts = filled.sum(1)
     keep = counts > 0
     lone = (counts == 1).nonzero()[0]
-    keep[lone] = [not _is_remark(cell) for cell in grid[0].to_numpy()[lone]]
+    keep[lone] = [not _is_remark(" ".join(row)) for row in grid.iloc[lone].to_numpy()]
     if not keep.any():
         raise InputError(f"{path} is empty. Give a table with a header and rows.")
     return grid.loc[keep, filled[keep].any(0)], delimiter

@@ -178,7 +178,8 @@ def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) 
     table = run.transitions
     table.attrs = {"origin": str(path)}
     log = _from_transitions(table, LogEdges(run.edges), states or run.manifest["states"], clock)
-    return dataclasses.replace(log, manifest=run.manifest, _first=log._first & (table["time"] == 0))
+    first = log._first & (table["time"] == 0).to_numpy()
+    return dataclasses.replace(log, manifest=run.manifest, _first=first)
 
 
 def _from_transitions(

@@ -76,7 +76,7 @@ def read_log_edges(source: Network, rows: pd.DataFrame) -> LogEdges:
         nodes = {label(node): attributes for node, attributes in graph.nodes(data=True)}
     edges = edges.assign(source=as_labels(edges["source"]), target=as_labels(edges["target"]))
     if "agent" in rows:
-        named = pd.Series([*nodes, *edges["source"].unique(), *edges["target"].unique()])
+        named = pd.Series(list(nodes)) if nodes else pd.concat([edges["source"], edges["target"]])
         _compare(rows, "agent", named.drop_duplicates(), name)
     if "run" in edges and "run" in rows:
         _compare(rows, "run", edges["run"].drop_duplicates(), name)
@@ -92,8 +92,9 @@ def read_log_edges(source: Network, rows: pd.DataFrame) -> LogEdges:
 
 def _compare(rows: pd.DataFrame, column: str, named: pd.Series, name: str) -> None:
     """Labels that only one side has are plausible; strays on both sides are a mismatch."""
-    unwired = ~rows[column].isin(named)
-    strangers = named[~named.isin(rows[column].unique())]
+    places = pd.Index(named).get_indexer(rows[column])
+    unwired = places < 0
+    strangers = named[~np.isin(np.arange(len(named)), places)]
     if unwired.any() and len(strangers):
         place, row = where(rows, unwired)
         raise InputError(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def _comparable(column: pd.Series) -> pd.Series:
     """Answers without differences of case, spacing, a final stop or a number's spelling."""
 
     def plain(answer: str) -> str:
-        text = " ".join(answer.casefold().replace("’", "'").split()).rstrip(".!")
+        text = " ".join(normalize("NFKC", answer).casefold().replace("’", "'").split()).rstrip(".!")
         if _NUMBER.fullmatch(text):
             return f"{Decimal(text.replace(',', '')).normalize():f}"
         return text

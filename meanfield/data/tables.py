@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from meanfield.data.cells import as_labels, as_values
+from meanfield.data.cells import as_labels, as_numbers, as_values
 from meanfield.data.delimited import from_header, read_bytes, read_cells, read_text, suffix
 from meanfield.data.errors import InputError, listing, suggestion
 
@@ -57,7 +57,7 @@ def read_table(
             table[column] = _labels(table[column], name)
         elif text_cells:
             table[column] = as_values(table[column], decimal_comma=delimiter == ";")
-    table.attrs = {"origin": name}
+    table.attrs = {"origin": name, "decimal_comma": delimiter == ";"}
     return table
 
 
@@ -69,7 +69,9 @@ def origin(table: pd.DataFrame) -> str:
 def where(table: pd.DataFrame, faulty: Any) -> tuple[str, pd.Series]:
     """The first row that a mask marks: its place, as in "answers.csv, row 212", and its cells."""
     position = int(np.argmax(faulty))
-    return f"{origin(table)}, row {table.index[position]}", table.astype(object).iloc[position]
+    return f"{origin(table)}, row {table.index[position]}", table.iloc[[position]].astype(
+        object
+    ).iloc[0]
 
 
 def require(table: pd.DataFrame, columns: Iterable[str], purpose: str) -> None:
@@ -101,8 +103,8 @@ def numbers(
     """A column as finite floats within bounds. `blank` marks the rows that may be left empty."""
     given = table[column]
     if not pd.api.types.is_numeric_dtype(given):
-        given = as_values(given)
-    values = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        given = as_numbers(given, decimal_comma=table.attrs.get("decimal_comma", False))
+    values = given.to_numpy(dtype=float, na_value=np.nan)
     excused = given.isna().to_numpy() & blank
     faulty = ~(np.isfinite(values) & (values >= low) & (values <= high)) & ~excused
     if faulty.any():

@@ -31,11 +31,13 @@ def transition_states(table: pd.DataFrame, given: Sequence[str] | None) -> tuple
     for column in columns:
         if (uncounted := table[column].notna() & ~table[column].isin(ordered)).any():
             place, row = where(table, uncounted)
-            hint = suggestion(row[column], counted)
-            raise InputError(
-                f'{place}: state "{row[column]}" has no column "n_{row[column]}". '
-                + (hint if hint.startswith("Did") else "Add one that counts the neighbours in it.")
-            )
+            state = row[column]
+            mend = suggestion(state, counted)
+            if alike := [name for name in table.columns if name.lower() == f"n_{state}".lower()]:
+                mend = f'Spell it as "{alike[0]}" does, or rename that column.'
+            elif not mend.startswith("Did you mean"):
+                mend = "Add one that counts the neighbours in it."
+            raise InputError(f'{place}: state "{state}" has no column "n_{state}". {mend}')
     for state in set(GRADES) & set(counted) - occurring:
         notice(
             f'{origin(table)}: nobody is ever in state "{state}", so "n_{state}" is read as a '

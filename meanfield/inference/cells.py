@@ -9,8 +9,9 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from meanfield.data.errors import InputError, suggestion
-from meanfield.data.tables import numbers, origin, require, where
+from meanfield.data.errors import InputError
+from meanfield.data.tables import where
+from meanfield.inference.columns import columns_read
 from meanfield.kernels import terms as algebra
 
 # A logged probability is trusted as far as this many drawn answers would be: enough to outweigh
@@ -40,9 +41,9 @@ class Cells:
     offset: Float[np.ndarray, "cell state"]
     chosen: Float[np.ndarray, "cell state"]
     question: Int[np.ndarray, " cell"]
-    clusters: Any = None
-    prompts: int | None = None
-    worth: float = 1.0
+    clusters: sparse.csr_array
+    prompts: int | None
+    worth: float
 
     def with_terms(self, terms: Sequence[str]) -> "Cells":
         """The same cells with fewer terms."""
@@ -52,9 +53,14 @@ class Cells:
     def of_question(self, question: int) -> "Cells":
         """The cells of one question."""
         own = self.question == question
-        arrays = (self.features, self.offset, self.chosen, self.question)
-        clusters = self.clusters[:, np.repeat(own, self.chosen.shape[1])]
-        return Cells(self.terms, *(array[own] for array in arrays), clusters=clusters)  # type: ignore[misc]
+        return dataclasses.replace(
+            self,
+            features=self.features[own],
+            offset=self.offset[own],
+            chosen=self.chosen[own],
+            question=self.question[own],
+            clusters=self.clusters[:, np.repeat(own, self.chosen.shape[1])],
+        )
 
     def scales(self) -> Float[np.ndarray, " term"]:
         """How far each term typically sets the candidate states apart, where it does at all."""
@@ -93,7 +99,9 @@ def collapse(
         asked = [rows[c] for c in ("question", *situation, *traits) if c in rows]
         cluster = _groups([*asked, *chances.round(6).T])
         prompts = int(cluster.max()) + 1
-        worth = DRAWS_PER_PROMPT * prompts / weight.sum()
+        # Probabilities that are all 0 or 1 are only answers in another form.
+        draws = 1.0 if np.isin(chances, (0, 1)).all() else DRAWS_PER_PROMPT
+        worth = draws * prompts / weight.sum()
         amounts = (worth * weight[:, None] * chances).ravel()
         places = np.repeat(cluster, k), (k * cell[:, None] + np.arange(k)).ravel()
     else:
@@ -105,46 +113,6 @@ def collapse(
     return Cells(
         tuple(terms), features, offset, chosen, question[examples], clusters, prompts, worth
     )
-
-
-def columns_read(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]) -> list[str]:
-    """The traits that `terms` read, and the columns that rule states out."""
-    columns = [column for state in states if (column := f"available[{state}]") in rows]
-    for term in terms:
-        for factor in (factor for factor in algebra.parse(term) if factor.is_trait):
-            per_state = [f"{factor.name}[{state}]" for state in states]
-            columns += [factor.name] if factor.name in rows else [c for c in per_state if c in rows]
-    return list(dict.fromkeys(columns))
-
-
-def check_columns(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]) -> None:
-    """Refuse terms that read a column or a value which `rows` lack."""
-    sources = {"stay": "from", "from": "from", "u": "u"}
-    sources |= dict.fromkeys(("share", "count", "degree", "log_degree"), f"n_{states[0]}")
-    for term in terms:
-        for factor in algebra.parse(term):
-            if factor.name in sources:
-                require(rows, [sources[factor.name]], f'The term "{term}" needs it.')
-            elif factor.is_trait and factor.name in rows:
-                _check_trait(rows, term, factor)
-    for column in columns_read(rows, terms, states):
-        if column.endswith("]"):
-            barred = f"available[{column[column.index('[') + 1 :]}"
-            numbers(rows, column, blank=(rows[barred] == 0).to_numpy() if barred in rows else False)
-
-
-def _check_trait(rows: pd.DataFrame, term: str, factor: algebra.Factor) -> None:
-    require(rows, [factor.name], "")
-    values = rows[factor.name].drop_duplicates()
-    if factor.level is None:
-        # A column of words gets the kernel's advice, to name one of its values.
-        if pd.to_numeric(values, errors="coerce").notna().any():
-            numbers(rows, factor.name)
-    elif not algebra.numeric_traits([str(factor)], (), {factor.name: values})[str(factor)].any():
-        raise InputError(
-            f'term "{term}": "{factor.name}" is never "{factor.level}" in {origin(rows)}. '
-            + suggestion(factor.level, values.head(1000))
-        )
 
 
 def _features(

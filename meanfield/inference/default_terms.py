@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from meanfield.data.cells import label
+from meanfield.data.log import Log
 from meanfield.data.transitions import per_state_names
 from meanfield.kernels.terms import BUILT_IN, parse
 
@@ -16,8 +17,10 @@ def intercepts(states: Sequence[str]) -> list[str]:
     return [f"to={state}" for state in states[:-1]]
 
 
-def default_terms(rows: pd.DataFrame, states: Sequence[str], traits: Sequence[str]) -> list[str]:
-    """Intercepts, inertia and conformity; then u, `traits`, and how u changes their pull."""
+def default_terms(log: Log) -> list[str]:
+    """Intercepts, inertia, conformity and u; for a run folder, also its traits and degrees."""
+    rows, states = log.transitions, log.states
+    traits = [] if log.manifest is None else log.manifest["traits"]
     terms = intercepts(states)
     terms += ["stay"] if "from" in rows else []
     terms += ["share"] if f"n_{states[0]}" in rows else []
@@ -25,6 +28,10 @@ def default_terms(rows: pd.DataFrame, states: Sequence[str], traits: Sequence[st
     factors = [factor for trait in traits for factor in _factors(rows[trait], trait)]
     if "u" in rows and rows["u"].nunique() > 1:
         factors = ["u", *factors, *(f"{factor}*u" for factor in factors)]
+    if log.manifest is not None:
+        # Real models cling to some answers more than others, and say "I don't know" less the
+        # more they hear. A collected study has the data to fit that; a small table may not.
+        factors += ["stay", "log_degree"]
     return terms + [f"{to}*{factor}" for factor in factors for to in intercepts(states)]
 
 

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
 
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.log import Log
 from meanfield.data.tables import origin, where
-from meanfield.inference.cells import Cells, check_columns, collapse
+from meanfield.inference.cells import Cells, collapse
+from meanfield.inference.columns import check_columns
 from meanfield.inference.default_terms import default_terms, first_answer_terms
 from meanfield.inference.identification import identified
 from meanfield.inference.likelihood import Estimate
 from meanfield.inference.pooled import fit_pooled
 from meanfield.inference.questions import fit_questions
 from meanfield.inference.result import Fit
+from meanfield.inference.uncertainty import covariance, report_separation, summarise
 from meanfield.kernels.logit import Logit
 from meanfield.kernels.terms import check_terms
 
@@ -37,8 +38,8 @@ def fit(
     Args:
         log: From `read_log`.
         terms: The terms of the utility, such as `["to=T", "stay", "share"]`. By default:
-            intercepts, `stay`, `share`, u and a run folder's traits, as far as the log
-            identifies them.
+            intercepts, `stay`, `share`, u and a run folder's traits and degrees, as far as the
+            log identifies them.
         effects: "question" lets questions differ; "none" or None pools them. "auto" is
             "question" for the default terms and "none" for terms that you name.
         probabilities: Fit to the model's own probabilities where the log has them. If false,
@@ -54,7 +55,7 @@ def fit(
     if effects == "question" and not questions:
         notice(f"{origin(moves)} has only one question, so no question effects are fitted.")
 
-    wanted = named or default_terms(moves, states, (log.manifest or {}).get("traits", ()))
+    wanted = named or default_terms(log)
     if questions and f"to={states[0]}" not in wanted:
         wanted = [*wanted, f"to={states[0]}"]
     check_columns(moves, wanted, states)
@@ -70,7 +71,7 @@ def fit(
 
     estimates, priors = map(list, zip(*map(fit_pooled, parts), strict=True))
     for cells, prior, what in zip(parts, priors, ("transitions", "first answers"), strict=False):
-        _report_separation(cells, prior, what)
+        report_separation(cells, prior, what)
     found = None
     if questions:
         estimates, found = fit_questions(parts, estimates, priors, questions, states)
@@ -85,7 +86,7 @@ def fit(
         ranges=_ranges(moves, states),
         provenance=_provenance(log, moves, parts[0]),
     )
-    summary = _summary(parts[0], estimates[0], priors[0], found)
+    summary = summarise(parts[0], estimates[0], priors[0], found)
     return Fit(kernel, float(estimates[0].loglik / parts[0].worth), summary)
 
 
@@ -149,47 +150,14 @@ def _cells(
     return collapse(rows, terms, states, question=question, probabilities=probabilities)
 
 
-def _report_separation(cells: Cells, prior: np.ndarray, what: str) -> None:
-    if runaway := [term for term, precision in zip(cells.terms, prior, strict=True) if precision]:
-        notice(
-            f"Some of the {what} are perfectly predictable (separation), so the estimates of "
-            f"{listing(runaway)} would be infinite. A weak prior keeps them finite: trust their "
-            "signs, not their sizes."
-        )
-
-
-def _covariance(cells: Cells, estimate: Estimate) -> np.ndarray:
-    """Probabilities have no sampling noise, so their error comes from the misfit across prompts."""
-    if cells.prompts is None or estimate.misfit is None:
-        return estimate.covariance
-    return estimate.covariance + estimate.misfit
-
-
 def _logit(states: Sequence[str], cells: Cells, estimate: Estimate, **notes: Any) -> Logit:
-    matrix = _covariance(cells, estimate)
+    matrix = covariance(cells, estimate)
     return Logit(
         states,
         dict(zip(cells.terms, estimate.coefficients, strict=True)),
         covariance={"terms": list(cells.terms), "matrix": ((matrix + matrix.T) / 2).tolist()},
         **notes,
     )
-
-
-def _summary(
-    cells: Cells, estimate: Estimate, prior: np.ndarray, effects: dict[str, Any] | None
-) -> pd.DataFrame:
-    error = np.sqrt(np.diag(_covariance(cells, estimate)))
-    quantile = ndtri(0.975)
-    if effects is not None and effects["kind"] == "shifts":
-        quantile = stdtrit(len(effects["questions"]) - 1, 0.975)
-    beta = estimate.coefficients
-    columns = {"estimate": beta, "std_error": error}
-    columns |= {"low": beta - quantile * error, "high": beta + quantile * error}
-    if cells.prompts is None and estimate.misfit is not None:
-        columns["clustered_error"] = np.sqrt(np.diag(estimate.misfit + estimate.from_prior))
-    if prior.any():
-        columns["separated"] = prior > 0
-    return pd.DataFrame(columns, index=pd.Index(cells.terms, name="term"))
 
 
 def _ranges(rows: pd.DataFrame, states: Sequence[str]) -> dict[str, list[float]]:

@@ -26,6 +26,7 @@ def written(tmp_path, text, name="edges.txt"):
         "# Nodes: 3, Edges: 3\n# From\tTo\n1\t2\n2\t007\n1\t007\n",
         "% a comment\n 1   2\n2 007\n\n1 007",
         "1 2 {}\n2 007 {}\n1 007 {}\n",
+        "1.0,2\n2.0,007\n1.0,007\n",
         "u v\n1 2\n2 007\n1 007\n",
     ],
 )
@@ -96,6 +97,7 @@ def test_guesses_are_announced(tmp_path):
     ("name", "text", "message"),
     [
         ("e.csv", "source,target\n1,2\n3,\n", 'row 3: "target" is blank'),
+        ("e.csv", "1,2\n,3\n", 'row 2: "source" is blank'),
         ("e.csv", "0,1,0\n0,0,1\n1,0,0\n", "adjacency matrix"),
         ("e.csv", "run,source,target\na,1,2\nb,1,2\n", "several runs"),
         ("e.csv", "source,traget\nann,bob\nbob,cy\n", '"target"'),

@@ -139,7 +139,12 @@ def test_to_frame_reads_back(tmp_path):
 def test_a_run_folder(tmp_path):
     agents = pd.DataFrame({"run": list("rrss"), "agent": list("abab"), "context": list("xyyx")})
     edges = pd.DataFrame({"run": ["r", "s"], "source": ["a", "b"], "target": ["b", "a"]})
-    manifest = {"states": ["T", "H", "D"], "traits": ["context"], "clock": "rounds", "study": {}}
+    manifest = {
+        "states": ["T", "H", "D"],
+        "traits": ["context"],
+        "clock": "rounds",
+        "study": {"rounds": 1},
+    }
     manifest |= {"decisions": 8, "model": {"name": "scripted", "revision": "1"}}
     common = {"question": "q", "n_T": 0, "n_H": 0, "n_D": 0, "u": 1.0, "clock": "rounds"}
     with write_run(tmp_path, manifest, agents, edges) as writer:

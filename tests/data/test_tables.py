@@ -18,6 +18,7 @@ FORMS = {
     "old mac": PLAIN.replace("\n", "\r").encode(),
     "utf-16 with tabs": PLAIN.replace(",", "\t").encode("utf-16"),
     "utf-16 unmarked": PLAIN.encode("utf-16-be"),
+    "combining accents": PLAIN.replace("é", "e\u0301").encode(),
     "latin-1": PLAIN.encode("latin-1"),
     "decimal commas": SEMICOLONS.encode(),
     "excel's hint": f"sep=;\n{SEMICOLONS}".encode(),
@@ -75,10 +76,10 @@ def test_errors_name_the_row_in_the_file(tmp_path):
         require(table, ["agent"], "")
 
 
-def test_an_ambiguous_number_is_not_guessed(tmp_path):
-    table = read(tmp_path / "t.csv", 'agent,u\na,3\nb,"1,234"\n')
-    with pytest.raises(InputError, match='row 3: "u" is "1,234"'):
-        numbers(table, "u")
+@pytest.mark.parametrize("text", ['agent,u\na,3\nb,"1,234"\n', "agent;u\na;0,5\nb;1.234\n"])
+def test_an_ambiguous_number_is_not_guessed(tmp_path, text):
+    with pytest.raises(InputError, match=r'row 3: "u" is "1.234"'):
+        numbers(read(tmp_path / "t.csv", text), "u")
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def test_repeats_of_a_prompt_are_not_new_evidence(terms):
 
 
 def test_errors_from_probabilities_match_the_spread_over_samples_of_prompts():
-    # The trait gives every prompt its own probabilities, and the terms leave it out.
+    # Each prompt strays from the law at random, so the terms cannot fit exactly.
     def fitted(seed):
         frame = transitions(150, seed)
         chances = frame.filter(like="p_") * np.random.default_rng(seed).lognormal(size=(150, 3))

@@ -1,0 +1,49 @@
+"""The columns of a log that terms read."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from meanfield.data.errors import InputError, suggestion
+from meanfield.data.tables import numbers, origin, require
+from meanfield.kernels import terms as algebra
+
+
+def columns_read(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]) -> list[str]:
+    """The traits that `terms` read, and the columns that rule states out."""
+    columns = [column for state in states if (column := f"available[{state}]") in rows]
+    for term in terms:
+        for factor in (factor for factor in algebra.parse(term) if factor.is_trait):
+            per_state = [f"{factor.name}[{state}]" for state in states]
+            columns += [factor.name] if factor.name in rows else [c for c in per_state if c in rows]
+    return list(dict.fromkeys(columns))
+
+
+def check_columns(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]) -> None:
+    """Refuse terms that read a column or a value which `rows` lack."""
+    sources = {"stay": "from", "from": "from", "u": "u"}
+    sources |= dict.fromkeys(("share", "count", "degree", "log_degree"), f"n_{states[0]}")
+    for term in terms:
+        for factor in algebra.parse(term):
+            if factor.name in sources:
+                require(rows, [sources[factor.name]], f'The term "{term}" needs it.')
+            elif factor.is_trait and factor.name in rows:
+                _check_trait(rows, term, factor)
+    for column in columns_read(rows, terms, states):
+        if column.endswith("]"):
+            barred = f"available[{column[column.index('[') + 1 :]}"
+            numbers(rows, column, blank=(rows[barred] == 0).to_numpy() if barred in rows else False)
+
+
+def _check_trait(rows: pd.DataFrame, term: str, factor: algebra.Factor) -> None:
+    require(rows, [factor.name], "")
+    values = rows[factor.name].drop_duplicates()
+    if factor.level is None:
+        # A column of words gets the kernel's advice, to name one of its values.
+        if pd.to_numeric(values, errors="coerce").notna().any():
+            numbers(rows, factor.name)
+    elif not algebra.numeric_traits([str(factor)], (), {factor.name: values})[str(factor)].any():
+        raise InputError(
+            f'term "{term}": "{factor.name}" is never "{factor.level}" in {origin(rows)}. '
+            + suggestion(factor.level, values.head(1000))
+        )
