@@ -1,110 +1,120 @@
-"""Who hears whom in each run of a log."""
+"""A network as flat arrays, which hold a million agents where a networkx graph would not."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from meanfield.data.cells import as_labels, label
+from meanfield.data.cells import label
 from meanfield.data.edge_lists import read_edges
-from meanfield.data.errors import InputError, listing, notice
-from meanfield.data.graphs import Network, is_edge_list, read_graph, report_dropped
-from meanfield.data.tables import origin, where
+from meanfield.data.errors import InputError, listing, suggestion
+from meanfield.data.graphs import Network, read_graph, report_dropped
+from meanfield.data.tables import Table, read_table
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Wiring:
-    """A log's edges: `source`, `target` and, unless all runs share them, `run`.
+    """Agents by position. Agent i hears `speakers[first[i] : first[i + 1]]`."""
 
-    With `edges` None, everyone in a run hears everyone else. `nodes` holds the agents that a
-    graph lists, each with its attributes.
+    agents: Sequence[Hashable]
+    first: np.ndarray
+    speakers: np.ndarray
+    attributes: pd.DataFrame
+
+    @property
+    def in_degree(self) -> np.ndarray:
+        return np.diff(self.first)
+
+    @property
+    def out_degree(self) -> np.ndarray:
+        return np.bincount(self.speakers, minlength=len(self.agents))
+
+    @property
+    def listeners(self) -> np.ndarray:
+        """Who hears each of `speakers`."""
+        return np.repeat(np.arange(len(self.agents), dtype=np.int32), self.in_degree)
+
+    def attribute(self, name: str, *, blanks: bool = False) -> pd.Series:
+        """A node attribute, which every agent must have unless `blanks` allows otherwise."""
+        if name not in self.attributes:
+            hint = suggestion(name, self.attributes.columns)
+            raise InputError(f'the graph\'s nodes have no attribute "{name}". {hint}')
+        values = self.attributes[name]
+        if not blanks and values.isna().any():
+            agent = self.agents[int(values.isna().argmax())]
+            raise InputError(f'node "{agent}" has no "{name}". Give every node one.')
+        return values
+
+    def position(self, agent: Hashable, argument: str) -> int:
+        """Where an agent stands. The label 7 also finds the node "7", and the reverse."""
+        found = self._positions.get(agent)
+        if found is None:
+            found = self._positions_by_text.get(label(agent))
+        if found is None:
+            raise InputError(
+                f'{argument}: "{agent}" is not a node of the graph, whose nodes look like '
+                f"{listing(self.agents[:3])}. Use the same labels in both."
+            )
+        return found
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {agent: position for position, agent in enumerate(self.agents)}
+
+    @cached_property
+    def _positions_by_text(self) -> dict[str, int]:
+        return {label(agent): position for position, agent in enumerate(self.agents)}
+
+
+Graph: TypeAlias = Network | Wiring | sparse.sparray | sparse.spmatrix
+
+
+def read_wiring(graph: Graph, nodes: Table | None = None) -> Wiring:
+    """Read whatever `read_graph` does, or a sparse matrix in which row i speaks to column j.
+
+    A matrix's agents are numbered from 0, and `nodes` holds their attributes in that order.
     """
-
-    edges: pd.DataFrame | None
-    nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-    def graph(self, run: str, agents: Sequence[str]) -> nx.DiGraph:
-        """One run's network, among the agents who took part."""
-        if self.edges is None:
-            return nx.complete_graph(agents, create_using=nx.DiGraph)
-        edges = self.edges[self.edges["run"] == run] if "run" in self.edges else self.edges
-        edges = edges[edges["source"].isin(agents) & edges["target"].isin(agents)]
-        graph = nx.DiGraph()
-        graph.add_nodes_from(agents)
-        graph.add_edges_from(zip(edges["source"].tolist(), edges["target"].tolist(), strict=True))
+    if isinstance(graph, Wiring):
         return graph
-
-    def heard(self, rows: pd.DataFrame, turn: np.ndarray, holds: np.ndarray) -> np.ndarray:
-        """For each row, how many of the agent's speakers hold each state in the same turn.
-
-        `turn` numbers each round of each run, and `holds` is [row, state], true or false.
-        """
-        if self.edges is None:
-            totals = [np.bincount(turn, column)[turn] - column for column in holds.T]
-            return np.column_stack(totals).astype(np.int64)
-        keys = ["run"] if "run" in self.edges else []
-        ends = [self.edges[keys].assign(agent=self.edges[end]) for end in ("source", "target")]
-        everyone = pd.concat([rows[[*keys, "agent"]], *ends], ignore_index=True)
-        codes = everyone.groupby([*keys, "agent"], sort=False).ngroup().to_numpy()
-        agent, source, target = np.split(codes, [len(rows), len(rows) + len(self.edges)])
-        size = codes.max() + 1
-        speaks_to = sparse.csr_array((np.ones(len(source)), (source, target)), shape=(size, size))
-        counts = np.zeros(holds.shape, dtype=np.int64)
-        for state, held in enumerate(holds.T):
-            places = (turn[held], agent[held])
-            holders = sparse.csr_array((np.ones(held.sum()), places), shape=(turn.max() + 1, size))
-            counts[:, state] = (holders @ speaks_to).sorted_indices()[turn, agent]
-        return counts
+    if sparse.issparse(graph):
+        return _from_matrix(graph, nodes)
+    if isinstance(graph, pd.DataFrame) and nodes is None and "run" not in graph:
+        ends, agents = pd.factorize(read_edges(graph)[["source", "target"]].to_numpy().ravel())
+        return _from_edges(agents.tolist(), ends[::2], ends[1::2], pd.DataFrame())
+    ready = isinstance(graph, nx.DiGraph) and nodes is None
+    directed: Any = graph if ready else read_graph(graph, nodes=nodes)
+    position = {agent: i for i, agent in enumerate(directed)}
+    ends = np.fromiter((position[end] for edge in directed.edges() for end in edge), np.int32)
+    attributes = pd.DataFrame([values for _, values in directed.nodes(data=True)])
+    return _from_edges(list(directed), ends[::2], ends[1::2], attributes)
 
 
-def read_wiring(source: Network, rows: pd.DataFrame) -> Wiring:
-    """Read the `edges` argument, and check its labels against the log's."""
-    if isinstance(source, str) and source == "complete":
-        return Wiring(None)
-    nodes: dict[str, dict[str, Any]] = {}
-    if is_edge_list(source):
-        edges = read_edges(source)
-        name = origin(edges)
-    else:
-        graph = read_graph(source)
-        name = "the graph" if isinstance(source, nx.Graph) else str(source)
-        edges = pd.DataFrame(list(graph.edges), columns=["source", "target"], dtype=object)
-        nodes = {label(node): attributes for node, attributes in graph.nodes(data=True)}
-    edges = edges.assign(source=as_labels(edges["source"]), target=as_labels(edges["target"]))
-    if "agent" in rows:
-        named = pd.Series([*nodes, *edges["source"].unique(), *edges["target"].unique()])
-        _compare(rows, "agent", named.drop_duplicates(), name)
-    if "run" in edges and "run" in rows:
-        _compare(rows, "run", edges["run"].drop_duplicates(), name)
-    elif "run" in edges:
-        if edges["run"].nunique() > 1:
-            raise InputError(f'{name} has several runs, so {origin(rows)} needs a column "run".')
-        edges = edges.drop(columns="run")
-    proper = edges[edges["source"] != edges["target"]]
-    distinct = proper.drop_duplicates()
-    report_dropped(name, loops=len(edges) - len(proper), repeats=len(proper) - len(distinct))
-    return Wiring(distinct, nodes)
-
-
-def _compare(rows: pd.DataFrame, column: str, named: pd.Series, name: str) -> None:
-    """Labels that only one side has are plausible; strays on both sides are a mismatch."""
-    unwired = ~rows[column].isin(named)
-    strangers = named[~named.isin(rows[column].unique())]
-    if unwired.any() and len(strangers):
-        place, row = where(rows, unwired)
+def _from_matrix(matrix: Any, nodes: Table | None) -> Wiring:
+    size = matrix.shape[0]
+    if matrix.shape != (size, size):
+        raise InputError(f"the graph's matrix has shape {matrix.shape}. Give a square one.")
+    attributes = pd.DataFrame() if nodes is None else read_table(nodes, name="the nodes")
+    if nodes is not None and len(attributes) != size:
         raise InputError(
-            f'{place}: {column} "{row[column]}" is not in {name}, whose {column}s look like '
-            f'"{strangers.iloc[0]}". Use the same labels in both.'
+            f"nodes has {len(attributes):,} rows, but the matrix has {size:,} agents. "
+            "Give one row for each, in the matrix's order."
         )
-    if unwired.any() and len(named):
-        absent = rows.loc[unwired, column].unique()
-        notice(f"{name} has no edges for {len(absent)} of the {column}s: {listing(absent, 3)}.")
-    if len(strangers) and column == "agent":
-        notice(
-            f"{len(strangers)} of the agents in {name} never answer, so nobody hears them: "
-            f"{listing(strangers, 3)}."
-        )
+    speakers, listeners = matrix.nonzero()
+    return _from_edges(range(size), speakers, listeners, attributes.reset_index(drop=True))
+
+
+def _from_edges(
+    agents: Sequence[Hashable], speakers: np.ndarray, listeners: np.ndarray, traits: pd.DataFrame
+) -> Wiring:
+    if not agents:
+        raise InputError("the graph has no nodes. Give it at least one agent.")
+    proper = speakers != listeners
+    entries = (np.ones(proper.sum(), bool), (listeners[proper], speakers[proper]))
+    hears = sparse.csr_array(entries, shape=(len(agents), len(agents)))
+    report_dropped("the graph", loops=int((~proper).sum()), repeats=int(proper.sum() - hears.nnz))
+    return Wiring(agents, hears.indptr.astype(np.int32), hears.indices.astype(np.int32), traits)

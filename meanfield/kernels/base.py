@@ -24,10 +24,7 @@ class AbstractKernel(eqx.Module):
     def probabilities(
         self, counts: Float[ArrayLike, "row state"], u: Any = 0.0, traits: Traits | None = None
     ) -> Float[Any, "*draw row from to"]:
-        """κ: the chance of each next state, for agents who hear `counts` neighbours per state.
-
-        Counts need not be whole: large neighbourhoods are averaged by interpolating in them.
-        """
+        """κ: the chance of each next state, for agents who hear `counts` neighbours per state."""
 
     @abc.abstractmethod
     def numeric_traits(self, traits: Traits) -> dict[str, Any]:

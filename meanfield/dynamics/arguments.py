@@ -1,0 +1,121 @@
+"""Checks of the arguments that the dynamics share."""
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from meanfield.data.clocks import Clock
+from meanfield.data.errors import InputError, listing
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.tracing import is_traced
+
+
+def as_numbers(value: Any, name: str) -> Any:
+    """Finite floats: in NumPy, or left with JAX if a caller is tracing them."""
+    if is_traced(value):
+        return jnp.asarray(value, dtype=float)
+    try:
+        numbers = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        numbers = np.array(np.nan)
+    if not numbers.size or not np.isfinite(numbers).all():
+        raise InputError(f"{name} is {reprlib.repr(value)}. Give finite numbers.")
+    return numbers
+
+
+def as_grid(value: Any, name: str) -> Any:
+    """One number, or a list of them."""
+    grid = as_numbers(value, name)
+    if grid.ndim > 1:
+        raise InputError(f"{name} has shape {grid.shape}. Give one number or a flat list.")
+    return grid
+
+
+def as_whole(value: Any, name: str, least: int) -> int:
+    """A whole number of at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+    return int(value)
+
+
+def as_tolerance(value: Any) -> float:
+    """The largest numerical error that a caller accepts."""
+    tolerance = as_numbers(value, "tolerance")
+    if tolerance.ndim or not 1e-12 <= tolerance < 1:
+        raise InputError(f"tolerance is {value!r}. Give a number from 1e-12 up to 1.")
+    return float(tolerance)
+
+
+def as_times(value: Any, clock: Clock) -> Any:
+    """Output times, counted from the start at 0."""
+    times = as_grid(value, "times").reshape(-1)
+    if is_traced(times):
+        if clock == "rounds":
+            raise InputError("times cannot be traced on the rounds clock. Pass them as constants.")
+    elif times.min() < 0:
+        raise InputError(f"times includes {times.min():g}. Count time from the start, at 0.")
+    elif clock == "rounds" and (times % 1).any():
+        odd = times[times % 1 != 0][0]
+        raise InputError(f"times includes {odd:g}, but the rounds clock counts whole rounds.")
+    return times
+
+
+def check_kernel(kernel: Any) -> None:
+    """Refuse anything but a kernel."""
+    if not isinstance(kernel, AbstractKernel):
+        raise InputError(
+            f"kernel is a {type(kernel).__name__}. Give a Logit, such as fit.kernel or "
+            'meanfield.load("kernel.json").'
+        )
+
+
+def check_shares(shares: np.ndarray, name: str) -> None:
+    """Refuse shares, along the last axis, that are negative or do not sum to 1."""
+    if shares.min() < -1e-12:
+        raise InputError(f"{name} include {shares.min():g}. Give shares from 0 to 1.")
+    totals = np.ravel(shares.sum(-1))
+    worst = totals[np.abs(totals - 1).argmax()]
+    if abs(worst - 1) > 1e-6:
+        raise InputError(f"{name} sum to {worst:.7g}. Give shares that sum to 1.")
+
+
+def state_index(state: Any, states: Sequence[str], name: str) -> int:
+    """A state's position."""
+    if str(state) not in states:
+        raise InputError(f'{name}: state "{state}" is unknown. The states are {listing(states)}.')
+    return states.index(str(state))
+
+
+def as_shares(value: Any, states: Sequence[str], name: str, classes: int | None = None) -> Any:
+    """Shares [state], or [class, state] where `classes` allows it.
+
+    They may come as an array, as `{state: share}` (a state left out has none), or as the one
+    state that everybody holds.
+    """
+    if isinstance(value, str):
+        value = {value: 1.0}
+    if isinstance(value, pd.Series) and pd.api.types.is_integer_dtype(value.index):
+        value = value.to_numpy()
+    if isinstance(value, Mapping | pd.Series | pd.DataFrame):
+        given = {state_index(s, states, name): as_numbers(v, name) for s, v in value.items()}
+        xp: Any = jnp if is_traced(given) else np
+        if len({part.shape for part in given.values()} - {()}) > 1:
+            raise InputError(f"{name} has lists of different lengths. Give one share per class.")
+        columns = xp.broadcast_arrays(*(given.get(i, 0.0) for i in range(len(states))))
+        value = xp.stack(columns, axis=-1)
+    shares = as_numbers(value, name)
+    if shares.shape not in ((len(states),), (classes, len(states))):
+        rows = "" if classes is None else f", or a row of them for each of the {classes} classes"
+        raise InputError(
+            f"{name} has shape {shares.shape}. Give a share for each of {listing(states)}{rows}."
+        )
+    if is_traced(shares):
+        return shares
+    check_shares(shares, f"the shares in {name}")
+    shares = np.maximum(shares, 0)
+    return shares / shares.sum(-1, keepdims=True)

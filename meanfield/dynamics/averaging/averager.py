@@ -1,0 +1,132 @@
+"""One averaging rule for each class, as an order dictates."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from meanfield.data.errors import InputError
+from meanfield.dynamics.averaging import separable
+from meanfield.dynamics.averaging.base import AbstractRule
+from meanfield.dynamics.averaging.exact import Exact
+from meanfield.dynamics.averaging.interpolated import Interpolated
+from meanfield.dynamics.averaging.lattice import lattice_size
+from meanfield.dynamics.averaging.windowed import Windowed
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.terms import Traits
+
+Order: TypeAlias = int | Literal["exact"]
+
+_LARGEST_TABLE = 5e7
+_LARGEST_WINDOW = 2**18
+
+
+class Averager(eqx.Module):
+    """G for every class.
+
+    Attributes:
+        work: Roughly, the multiplications in one average.
+    """
+
+    rules: tuple[AbstractRule, ...]
+    work: int = eqx.field(static=True)
+
+    @property
+    def is_exact(self) -> bool:
+        return all(isinstance(rule, Exact) for rule in self.rules)
+
+    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any = jnp) -> tuple[Any, ...]:
+        """Everything that does not depend on θ."""
+        return tuple(rule.tabulate(kernel, u, xp) for rule in self.rules)
+
+    def __call__(
+        self, tables: Sequence[Any], theta: Float[Array, " state"], xp: Any = jnp
+    ) -> Float[Array, "class move"]:
+        inside = _inside_simplex(theta, xp)
+        pairs = zip(self.rules, tables, strict=True)
+        return xp.concatenate([rule.average(table, inside, xp) for rule, table in pairs])
+
+
+def averager(
+    degrees: tuple[int, ...], k: int, traits: Traits, order: Order, rough: bool = False
+) -> Averager:
+    """Rules for classes with rising `degrees`.
+
+    `rough` gives slightly worse rules that run on the same compiled code. The distance between
+    the two answers is how errors are estimated.
+    """
+    columns = tuple((name, tuple(np.asarray(values).tolist())) for name, values in traits.items())
+    return _averager(degrees, k, columns, order, rough)
+
+
+def rule_for(degree: int, k: int, order: Order) -> tuple[type[AbstractRule], int]:
+    """The cheaper of the exact sum and the approximation of this order, and its terms per move."""
+    exact = lattice_size(degree, k)
+    if order == "exact":
+        return Exact, exact
+    rule: type[AbstractRule]
+    if order <= 64 and (order + 1) ** (k - 1) <= 5000:
+        rule, terms = Interpolated, (order + 1) ** (k - 1)
+    elif k <= 3:
+        rule, terms = Windowed, order ** (k - 1)
+    else:
+        rule = separable.Separable
+        terms = separable.levels(order) * (min(order, degree) + 1) * separable.period(degree)
+    return (Exact, exact) if exact <= terms and exact * k**2 < 2e6 else (rule, terms)
+
+
+def is_affordable(degrees: Sequence[int], k: int, order: Order) -> bool:
+    """Whether the rules of this order fit in memory."""
+    plan = [rule_for(degree, k, order) for degree in degrees]
+    tables = sum(terms for rule, terms in plan if rule in (Exact, Interpolated)) * k**2
+    largest = {Windowed: _LARGEST_WINDOW, separable.Separable: 2e9 / k**2}
+    return tables <= _LARGEST_TABLE and all(terms <= largest.get(r, np.inf) for r, terms in plan)
+
+
+@lru_cache(maxsize=16)
+def _averager(
+    degrees: tuple[int, ...], k: int, columns: tuple[Any, ...], order: Order, rough: bool
+) -> Averager:
+    if not is_affordable(degrees, k, order):
+        raise InputError(
+            f"order={order!r} needs too much memory for {len(degrees):,} classes with {k} states "
+            f"and up to {degrees[-1]:,} neighbours. Use a lower order, or fewer classes."
+        )
+    rules: list[AbstractRule] = []
+    for rule, run in _runs(degrees, k, order):
+        traits = {name: np.array(values[run]) for name, values in columns}
+        if rule is Exact:
+            rules.append(Exact(degrees[run], k, traits))
+        elif rule is Interpolated:
+            rules.append(Interpolated(degrees[run], k, traits, int(order), rough))
+        elif rule is Windowed:
+            rules.append(Windowed(degrees[run], traits, int(order), rough))
+        else:
+            rules.append(separable.Separable(degrees[run], traits, int(order), rough))
+    return Averager(tuple(rules), k**2 * sum(rule_for(d, k, order)[1] for d in degrees))
+
+
+def _runs(degrees: Sequence[int], k: int, order: Order) -> list[tuple[type[AbstractRule], slice]]:
+    """Consecutive classes that share a rule. They are padded alike, so their sizes stay close."""
+    plan = [rule_for(degree, k, order) for degree in degrees]
+    runs, start = [], 0
+    for i, (rule, size) in enumerate(plan):
+        first_rule, smallest = plan[start]
+        if rule is not first_rule or size > max(24, smallest * (4 if smallest < 1000 else 2)):
+            runs.append((first_rule, slice(start, i)))
+            start = i
+    return [*runs, (plan[start][0], slice(start, None))]
+
+
+def _inside_simplex(theta: Any, xp: Any) -> Any:
+    """θ made positive and normalised. On the boundary its gradient is the one from inside."""
+    positive = xp.maximum(theta, float(np.finfo(theta.dtype).tiny) ** 0.33)
+    if xp is not np:
+        positive = jax.lax.stop_gradient(positive) + (theta - jax.lax.stop_gradient(theta))
+    # Round-off off the simplex would grow at a rate equal to the degree.
+    return positive / positive.sum()

@@ -1,0 +1,74 @@
+"""The interface of an averaging rule, and the pieces that rules share."""
+
+import abc
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.terms import Traits
+
+
+class AbstractRule(eqx.Module):
+    """Averages a kernel for some classes, in two steps of which only the second needs θ.
+
+    A *move* is a pair of different states. Keeping the chances of moves, and not of staying,
+    conserves mass and preserves the precision of rare moves.
+    """
+
+    traits: eqx.AbstractVar[Traits]
+
+    @abc.abstractmethod
+    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
+        """Everything that does not depend on θ."""
+
+    @abc.abstractmethod
+    def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
+        """G[class, move], for a θ that is positive and sums to 1."""
+
+
+@cache
+def moves(k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The state that each move leaves, and the one it enters."""
+    leaves, enters = np.nonzero(~np.eye(k, dtype=bool))
+    return leaves, enters
+
+
+def off_diagonal(matrix: Any, xp: Any) -> Any:
+    """[..., from, to] as [..., move]."""
+    k = matrix.shape[-1]
+    # Between one diagonal entry and the next lie k moves, so slices do what a gather would.
+    runs = matrix.reshape(*matrix.shape[:-2], k * k)[..., 1:]
+    return xp.reshape(runs.reshape(*runs.shape[:-1], k - 1, k + 1)[..., :k], (*runs.shape[:-1], -1))
+
+
+def chances(
+    kernel: AbstractKernel,
+    counts: Float[Array, "class *row state"],
+    u: Any,
+    traits: Traits,
+    xp: Any,
+) -> Float[Array, "class *row move"]:
+    """κ at each class's own neighbour counts."""
+    rows = counts.reshape(-1, counts.shape[-1])
+    per_row = {name: xp.repeat(values, len(rows) // len(counts)) for name, values in traits.items()}
+    table = kernel.probabilities(rows, u, per_row)
+    return off_diagonal(table, xp).reshape(*counts.shape[:-1], -1)
+
+
+def for_each(function: Callable[[Any], Any], items: Any, xp: Any) -> Any:
+    """Map over a leading axis one item at a time, which bounds the memory used."""
+    if xp is not np:
+        return jax.lax.map(jax.checkpoint(function), items)
+    size = len(jax.tree.leaves(items)[0])
+    return np.stack([function(jax.tree.map(lambda x, i=i: x[i], items)) for i in range(size)])
+
+
+def log_factorials(largest: int) -> np.ndarray:
+    """log n! for n from 0 to `largest`."""
+    return np.cumsum(np.log(np.arange(largest + 1).clip(1), dtype=np.longdouble)).astype(float)

@@ -1,0 +1,95 @@
+"""Averages whose cost does not grow with the degree, for smooth kernels and few states.
+
+A multinomial is a chain of binomials: n₁ out of l, then n₂ out of l − n₁, and so on. At each
+link κ is replaced by its interpolating polynomial on a few whole counts. A binomial average
+never raises a polynomial's degree, so G becomes a polynomial of that same low order.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, Float
+from numpy.polynomial import chebyshev
+
+from meanfield.dynamics.averaging.base import AbstractRule, chances, log_factorials
+from meanfield.dynamics.averaging.lattice import lagrange, nodes, padded
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.terms import Traits
+
+
+class Interpolated(AbstractRule):
+    """Tabulates G's coefficients in a basis that all classes share.
+
+    `rough` leaves one node of each link unused, which gives a worse rule of the same shape.
+    """
+
+    traits: Traits
+    counts: Float[np.ndarray, "class *node state"]
+    links: tuple[Float[np.ndarray, "class *earlier order node"], ...]
+
+    def __init__(
+        self, degrees: Sequence[int], k: int, traits: Traits, order: int, rough: bool
+    ) -> None:
+        counts, links = np.array(degrees)[:, None], []
+        for _ in range(k - 1):
+            left = counts[..., -1]
+            distinct, which = np.unique(left, return_inverse=True)
+            taken, link = zip(*(_link(int(m), order - rough) for m in distinct), strict=True)
+            links.append(np.array([padded(part, (order, order + 1)) for part in link])[which])
+            n = np.array([padded(part, (order + 1,)) for part in taken])[which][..., None]
+            earlier = np.repeat(counts[..., None, :-1], order + 1, axis=-2)
+            counts = np.concatenate([earlier, n, left[..., None, None] - n], axis=-1)
+        self.traits, self.counts, self.links = traits, counts.astype(float), tuple(links)
+
+    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> Float[Array, "class move basis"]:
+        table = chances(kernel, self.counts, u, self.traits, xp)[..., None, :]
+        for link in reversed(self.links):
+            *outer, size, _, moves = table.shape
+            rest = (link @ table.reshape(*outer, size, -1)).reshape(*outer, -1, moves)
+            # The first node takes every neighbour who is left, so nothing after it varies.
+            table = xp.concatenate([table[..., 0, :1, :], rest], axis=-2)
+        return xp.swapaxes(table, 1, 2)
+
+    def average(self, table: Any, theta: Float[Array, "state *point"], xp: Any) -> Any:
+        # Every basis function carries a factor of θ no larger than the `remaining` that it is
+        # divided by, so gradients stay finite in the corners of the simplex.
+        basis, remaining = theta[-1:], theta[-1]
+        for i in reversed(range(len(theta) - 1)):
+            remaining = remaining + theta[i]
+            terms = _chebyshev(2 * theta[i] / remaining - 1, self.links[i].shape[-2], xp)
+            products = (terms[:, None] * basis).reshape(-1, *theta.shape[1:])
+            basis = xp.concatenate([theta[i : i + 1], products])
+        return table @ basis
+
+
+@lru_cache(maxsize=2048)
+def _link(size: int, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes, and the map from f at them to c, where for n ~ Binomial(size, x)
+
+    E f(n) ≈ x f(size) + (1 − x) Σ_a c_a T_a(2x − 1).
+    """
+    points = chebyshev.chebpts1(order)
+    x, n = (points[:, None] + 1) / 2, np.arange(size + 1)
+    log_factorial = log_factorials(size)
+    binomial = np.exp(
+        (log_factorial[-1] - log_factorial - log_factorial[::-1])
+        + (n * np.log(x) + (size - n) * np.log1p(-x))
+    )
+    weights = (binomial / binomial.sum(1, keepdims=True)) @ lagrange(size, order)
+    weights[:, :1] -= x
+    coefficients = np.linalg.solve(chebyshev.chebvander(points, order - 1), weights / (1 - x))
+    return nodes(size, order), coefficients
+
+
+def _chebyshev(x: Any, size: int, xp: Any) -> Any:
+    """T_0(x) to T_{size − 1}(x), by the binary digits of each index at once."""
+    index = np.arange(size).reshape(-1, *[1] * x.ndim)
+    this, following = xp.ones(index.shape), x * xp.ones(index.shape)
+    for digit in reversed(range((size - 1).bit_length())):
+        odd = (index >> digit) % 2 == 1
+        between = 2 * this * following - x
+        double = 2 * xp.where(odd, following, this) ** 2 - 1
+        this, following = xp.where(odd, between, double), xp.where(odd, double, between)
+    return this

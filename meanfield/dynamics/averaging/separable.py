@@ -1,0 +1,120 @@
+"""Averages for a logit with many states, at a cost that is polynomial in their number.
+
+Two identities make the sum over neighbourhoods factorise by state. A logit picks the largest
+of independent Gumbel variables centred on the utilities v, so with z_k = exp(v_k − y),
+
+    κ_j = ∫ z_j Π_k exp(−z_k) dy,
+
+and v_k depends on no count but n_k. A multinomial is a set of independent Poisson counts
+whose total is l, and a Fourier sum picks that total out.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from meanfield.data.errors import InputError
+from meanfield.dynamics.averaging.base import AbstractRule, for_each, log_factorials, off_diagonal
+from meanfield.dynamics.averaging.lattice import lagrange, nodes, padded
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.logit import Logit
+from meanfield.kernels.terms import Traits
+
+
+def levels(order: int) -> int:
+    """How many values of y the integral takes."""
+    return 2 * order + 16
+
+
+def period(degree: int) -> int:
+    """The Fourier sum's length: a Poisson total this far from its mean has a chance of 1e-10."""
+    return 2 * math.ceil(3.4 * math.sqrt(degree) + 4)
+
+
+class Separable(AbstractRule):
+    """Tabulates each state's factor at `order` + 1 counts, and interpolates between them.
+
+    `rough` leaves one count unused and takes longer steps in y over a shorter range.
+    """
+
+    traits: Traits
+    degrees: Float[np.ndarray, " class"]
+    counts: Float[np.ndarray, "class node"]
+    spread: Float[np.ndarray, "class lap phase node"]
+    log_factorial: Float[np.ndarray, "lap phase"]
+    total: Any
+    heights: Float[np.ndarray, " level"]
+    tail: np.ndarray
+
+    def __init__(self, degrees: Sequence[int], traits: Traits, order: int, rough: bool) -> None:
+        size, length = min(order, max(degrees)) + 1, period(max(degrees))
+        span = length * (max(degrees) // length + 1)
+        self.traits, self.degrees = traits, np.array(degrees, dtype=float)
+        self.counts = np.array([np.resize(nodes(d, order - rough), size) for d in degrees], float)
+        spread = [padded(lagrange(d, order - rough), (span, size)) for d in degrees]
+        self.spread = np.reshape(spread, (len(degrees), -1, length, size))
+        self.log_factorial = log_factorials(span - 1).reshape(-1, length)
+        # A real inverse Fourier transform, taken at the one total that is wanted.
+        self.total = np.exp(2j * np.pi * np.outer(degrees, np.arange(length // 2 + 1)) / length)
+        self.total[:, 1:-1] *= 2
+        self.heights = np.arange(levels(order)) / (levels(order) - 1 - 3 * rough)
+        self.tail = np.array(min(5 + order / 4, 14) - rough / 2)
+
+    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
+        if not isinstance(kernel, Logit):
+            raise InputError('only a Logit can be averaged in this way. Pass order="exact".')
+        k = len(kernel.states)
+        own, other = np.eye(k)[:, None], np.roll(np.eye(k), 1, axis=1)[:, None]
+
+        def one_class(item: tuple[Any, Any, Traits]) -> Any:
+            degree, n, traits = item
+            counts = own * n[:, None] + other * (degree - n)[:, None]
+            utilities = kernel.utilities(counts.reshape(-1, k), u, traits).reshape(k, -1, k, k)
+            return xp.moveaxis(xp.diagonal(utilities, axis1=0, axis2=3), 0, -1)
+
+        return for_each(one_class, (self.degrees, self.counts, self.traits), xp)
+
+    def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
+        n = np.arange(self.log_factorial.size).reshape(self.log_factorial.shape)
+
+        def one_class(item: tuple[Any, ...]) -> Any:
+            utilities, degree, spread, total = item
+            mean = degree * theta[:, None, None]
+            poisson = xp.exp(n * xp.log(mean) - mean - self.log_factorial)
+            waves = xp.fft.rfft(xp.einsum("klp,lpn->knp", poisson, spread))
+            z, weights = self._gumbel(utilities, xp)
+            loses = _against(xp.exp(-z), waves, xp)
+            wins = _against(weights[..., None] * z * xp.exp(-z), waves, xp)
+            others = _products_of_others(list(loses), xp)
+            chosen = (wins * others * total).real.sum((2, 3)).T
+            return off_diagonal(chosen / chosen.sum(1, keepdims=True), xp)
+
+        return for_each(one_class, (table, self.degrees, self.spread, self.total), xp)
+
+    def _gumbel(self, utilities: Float[Array, "from to node"], xp: Any) -> tuple[Any, Any]:
+        """z[to, from, level, node] on a grid that covers the winner's y, and the grid's weights."""
+        low = utilities.min(2).max(1) - 3.2
+        high = utilities.max((1, 2)) + math.log(len(utilities)) + self.tail
+        y = low[:, None] + (high - low)[:, None] * self.heights
+        z = xp.exp(xp.minimum(xp.swapaxes(utilities, 0, 1)[:, :, None] - y[:, :, None], 6))
+        # Beyond the grid the integrand falls as exp(−y): the last level stands for that series.
+        beyond = -1 / xp.expm1(y[:, :1] - y[:, 1:2])
+        return z, xp.where(np.arange(len(self.heights)) == len(self.heights) - 1, beyond, 1)
+
+
+def _against(values: Any, waves: Any, xp: Any) -> Any:
+    """Real values [state, from, level, node] times complex waves [state, node, frequency]."""
+    flat = values.reshape(len(values), -1, values.shape[-1])
+    return (flat @ waves.real + 1j * (flat @ waves.imag)).reshape(*values.shape[:-1], -1)
+
+
+def _products_of_others(factors: list[Any], xp: Any) -> Any:
+    """For each factor the product of the rest, without dividing by one that may be 0."""
+    before, after = [xp.ones_like(factors[0])], [xp.ones_like(factors[0])]
+    for first, last in zip(factors[:-1], factors[:0:-1], strict=True):
+        before.append(before[-1] * first)
+        after.append(after[-1] * last)
+    return xp.stack(before) * xp.stack(after[::-1])

@@ -1,0 +1,64 @@
+"""Averages for hubs whose kernel turns within a few counts, as `count` terms make it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from meanfield.dynamics.averaging.base import AbstractRule, chances, for_each, log_factorials
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.terms import Traits
+
+_DEVIATIONS = 6
+
+
+class Windowed(AbstractRule):
+    """Sums over the counts that θ makes likely, `order` of them for each state but the last.
+
+    Where more are likely, it takes every second or third. That is the trapezoidal rule, whose
+    error on a bell-shaped sum falls exponentially. `rough` doubles such a stride.
+    """
+
+    traits: Traits
+    degrees: Int[np.ndarray, " class"]
+    log_factorial: Float[np.ndarray, " count"]
+    rough: np.ndarray
+    order: int = eqx.field(static=True)
+
+    def __init__(self, degrees: Sequence[int], traits: Traits, order: int, rough: bool) -> None:
+        self.traits, self.order, self.rough = traits, order, np.array(rough)
+        self.degrees = np.array(degrees)
+        self.log_factorial = log_factorials(max(degrees))
+
+    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> tuple[AbstractKernel, Any]:
+        return kernel, u
+
+    def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
+        kernel, u = table
+
+        def one_class(item: tuple[Any, Traits]) -> Any:
+            degree, traits = item
+            counts, likely = self._window(degree, theta, xp)
+            log_factorial = xp.asarray(self.log_factorial)
+            log_weights = counts @ xp.log(theta) - log_factorial[counts].sum(-1)
+            weights = likely * xp.exp(log_weights + log_factorial[degree])
+            return weights @ chances(kernel, 1.0 * counts[None], u, traits, xp)[0] / weights.sum()
+
+        return for_each(one_class, (self.degrees, self.traits), xp)
+
+    def _window(self, degree: Any, theta: Any, xp: Any) -> tuple[Any, Any]:
+        """Counts [row, state] around the mean, and each row's weight in the trapezoidal rule."""
+        counts, weight = xp.reshape(degree, (1, 1)), xp.ones(1)
+        for i in range(len(theta) - 1):
+            left, chance = counts[:, -1:], theta[i] / theta[i:].sum()
+            reach = _DEVIATIONS * (xp.sqrt(left * chance * xp.abs(1 - chance)) + 1)
+            stride = (2 * reach / self.order).astype(int) + 1
+            stride = xp.where(self.rough & (stride > 1), 2 * stride, stride)
+            n = (left * chance).astype(int) + stride * (np.arange(self.order) - self.order // 2)
+            weight = (weight[:, None] * stride * ((n >= 0) & (n <= left))).ravel()
+            n = xp.clip(n, 0, left)
+            earlier = xp.repeat(counts[:, :-1], self.order, axis=0)
+            counts = xp.column_stack([earlier, n.ravel(), (left - n).ravel()])
+        return counts, weight

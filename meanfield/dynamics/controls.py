@@ -1,0 +1,99 @@
+"""A control that varies in time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+from numpy.polynomial import chebyshev, polynomial
+
+from meanfield.data.clocks import Clock
+from meanfield.data.errors import InputError
+from meanfield.dynamics.arguments import as_numbers
+
+_NODES = chebyshev.chebpts1(8)
+_FIT = np.linalg.inv(polynomial.polyvander(_NODES, 7))
+_SAMPLES = 2048
+_MOST_PIECES = 16384
+
+
+class Schedule(eqx.Module):
+    """u(t) as polynomial pieces.
+
+    Being arrays, it lets any Python function run in compiled code, a new one recompile
+    nothing, and the solver step exactly to where u jumps.
+    """
+
+    starts: Float[np.ndarray, " piece"]
+    widths: Float[np.ndarray, " piece"]
+    coefficients: Float[np.ndarray, "piece power"]
+
+    def __call__(self, t: Any) -> Any:
+        piece = jnp.maximum(jnp.searchsorted(self.starts, t, side="right") - 1, 0)
+        start, width, coefficients = (
+            jnp.asarray(array)[piece] for array in (self.starts, self.widths, self.coefficients)
+        )
+        return jnp.polyval(coefficients[::-1], 2 * (t - start) / width - 1)
+
+    def span(self) -> np.ndarray:
+        """About the least, a middle and the greatest value of u."""
+        values = polynomial.polyval(_NODES, self.coefficients[np.isfinite(self.starts)].T)
+        return np.linspace(values.min(), values.max(), 3)
+
+
+def schedule(control: Callable[[float], Any], until: float, clock: Clock) -> Schedule:
+    """Follow a function from 0 to `until`, to within 1e-9 of its size.
+
+    On the rounds clock u(t) drives the round from t to t + 1. On the others, a pulse shorter
+    than `until` / 2048 can be missed.
+    """
+
+    def values(times: np.ndarray) -> np.ndarray:
+        found = [as_numbers(control(float(t)), f"u({t:g})") for t in times]
+        if any(value.ndim for value in found):
+            raise InputError("the function u gives several values. Return one number for a time.")
+        return np.array(found)
+
+    if clock == "rounds" or until == 0:
+        times = np.arange(max(until, 1))
+        pieces = [(t, 1.0, u * np.eye(8)[0]) for t, u in zip(times, values(times), strict=True)]
+    else:
+        pieces = _pieces(values, until)
+    # Padded to one of a few sizes, each of which compiles once.
+    size = 256
+    while size < len(pieces):
+        size *= 8
+    pieces += [(np.inf, 1.0, np.zeros(8))] * (size - len(pieces))
+    return Schedule(*map(np.array, zip(*pieces, strict=True)))
+
+
+def _pieces(values: Callable[[np.ndarray], np.ndarray], until: float) -> list[Any]:
+    """Halve intervals until a polynomial matches every sample in each."""
+    times = np.linspace(0, until, _SAMPLES + 1)
+    samples = values(times)
+    tolerance = 1e-9 * max(1.0, np.abs(samples).max())
+    pieces, pending = [], [(0.0, until)]
+    while pending:
+        low, high = pending.pop()
+        width = high - low
+        at_nodes = values(low + width * (_NODES + 1) / 2)
+        coefficients = _FIT @ at_nodes
+        # Just inside the ends, so that a jump on the border troubles neither side.
+        extra = low + width * np.array([1e-9, 0.5, 1 - 1e-9])
+        inside = (times > low) & (times < high)
+        x = 2 * (np.append(times[inside], extra) - low) / width - 1
+        misfit = polynomial.polyval(x, coefficients) - np.append(samples[inside], values(extra))
+        if np.abs(misfit).max() <= tolerance:
+            pieces.append((low, width, coefficients))
+        elif width < 1e-11 * until:
+            pieces.append((low, width, at_nodes[-1] * np.eye(8)[0]))
+        else:
+            pending += [(low + width / 2, high), (low, low + width / 2)]
+        if len(pieces) > _MOST_PIECES:
+            raise InputError(
+                "the function u is too rough to follow. Give one that is smooth between a few "
+                "hundred jumps at most, computed in float64 and without randomness."
+            )
+    return pieces

@@ -1,0 +1,195 @@
+"""Agents grouped into classes by in-degree and traits."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from meanfield.data.errors import InputError, listing
+from meanfield.data.tables import Table, numbers, origin, read_table, require, where
+from meanfield.data.wiring import Graph, Wiring, read_wiring
+from meanfield.dynamics.arguments import as_numbers, check_shares
+from meanfield.dynamics.degree_laws import degree_law
+from meanfield.dynamics.stubborn import Stubborn, held_states
+from meanfield.kernels.base import AbstractKernel
+
+_JOINT = ("in_degree", "out_degree", "share")
+
+
+class Population(eqx.Module):
+    """Classes of agents, by rising in-degree. Build one with a `from_…` method.
+
+    Attributes:
+        degrees: l_c, how many speakers an agent of each class hears.
+        stubborn: The state in which each class is held, or None if it is free.
+        agent_share: a_c, each class's share of the agents.
+        edge_share: w_c, the share of the edges that it sends.
+    """
+
+    degrees: tuple[int, ...] = eqx.field(static=True)
+    stubborn: tuple[str | None, ...] = eqx.field(static=True)
+    _traits: tuple[tuple[str, tuple[Any, ...]], ...] = eqx.field(static=True)
+    agent_share: Float[np.ndarray, " class"]
+    edge_share: Float[np.ndarray, " class"]
+
+    @classmethod
+    def from_graph(
+        cls,
+        graph: Graph,
+        by: str | Sequence[str] | None = (),
+        *,
+        stubborn: Stubborn = None,
+        nodes: Table | None = None,
+    ) -> "Population":
+        """Group a network's agents by in-degree and the node attributes in `by`.
+
+        Args:
+            graph: Anything `read_graph` takes, or a SciPy sparse matrix whose rows speak.
+            by: The node attributes that the kernel reads.
+            stubborn: Agents who speak and never change: `{node: state}`, or the name of a
+                node attribute that holds their state and is blank for the others.
+            nodes: A table of node attributes.
+        """
+        return classify(read_wiring(graph, nodes), by, stubborn)[0]
+
+    @classmethod
+    def from_table(cls, joint: Table | Mapping[tuple[int, int], float] | Any) -> "Population":
+        """Build from Q(l, m), the share of agents who hear l speakers and speak to m listeners.
+
+        Args:
+            joint: An array `Q[l, m]`, a mapping `{(l, m): share}`, or a table with the columns
+                `in_degree`, `out_degree` and `share`. A table's `stubborn` column holds the
+                state of agents who never change, and its other columns are traits.
+        """
+        table = read_table(_as_table(joint), name="Q", labels=["stubborn"], known=_JOINT)
+        traits = [name for name in table if name not in (*_JOINT, "stubborn")]
+        require(table, [*_JOINT, *traits], f"Q(l, m) needs {listing(_JOINT)}.")
+        heard, told, share = (numbers(table, name, low=0) for name in _JOINT)
+        if (fractional := heard % 1 != 0).any():
+            raise InputError(f'{where(table, fractional)[0]}: "in_degree" must be a whole number.')
+        check_shares(share, f"the shares of {origin(table)}")
+        if share @ heard and not share @ told:
+            raise InputError(f'{origin(table)}: agents listen, but every "out_degree" is 0.')
+        held = table["stubborn"].fillna("") if "stubborn" in table else [""] * len(table)
+        return _grouped(heard, told, share, {name: table[name] for name in traits}, held)[0]
+
+    @classmethod
+    def from_law(
+        cls,
+        law: str,
+        *,
+        undirected: bool = False,
+        traits: Mapping[str, Mapping[Any, float]] | None = None,
+        stubborn: Mapping[str, float] | None = None,
+        **parameters: float,
+    ) -> "Population":
+        """Build from a named law of the in-degree.
+
+        Args:
+            law: `"regular"` (with `degree`), `"poisson"` (`mean`) or `"power_law"` (`exponent`,
+                `max_degree` and optionally `min_degree`).
+            undirected: An agent speaks to as many as it hears. Otherwise the two degrees are
+                independent.
+            traits: The share of each value of each trait, independent of the degree, as in
+                `{"context": {"supporting": 0.3, "misleading": 0.7}}`.
+            stubborn: The share of all agents held in each state, as in `{"H": 0.05}`.
+        """
+        degrees, shares = degree_law(law, **parameters)
+        told = degrees if undirected else shares @ degrees
+        table = pd.DataFrame({"in_degree": degrees, "out_degree": told, "share": shares})
+        mixes = dict(traits or {})
+        if stubborn is not None:
+            mixes["stubborn"] = {**_mix(stubborn, "stubborn")}
+            mixes["stubborn"][""] = 1 - sum(mixes["stubborn"].values())
+        for name, given in mixes.items():
+            mix = _mix(given, name)
+            check_shares(np.array([*mix.values()]), f'the shares of "{name}"')
+            parts = (table.assign(**{name: v, "share": table["share"] * p}) for v, p in mix.items())
+            table = pd.concat(parts, ignore_index=True)
+        return cls.from_table(table)
+
+    @property
+    def traits(self) -> dict[str, np.ndarray]:
+        """Each trait's value in each class."""
+        return {name: np.array(values) for name, values in self._traits}
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per class, in the order of a result's `by_class`."""
+        held = {"stubborn": self.stubborn} if any(self.stubborn) else {}
+        shares = {"agent_share": self.agent_share, "edge_share": self.edge_share}
+        columns = {"degree": self.degrees, **self.traits, **held, **shares}
+        return pd.DataFrame(columns).rename_axis("class")
+
+    def __len__(self) -> int:
+        return len(self.degrees)
+
+    def __repr__(self) -> str:
+        by = f", by={list(self.traits)}" if self._traits else ""
+        held = ", some stubborn" if any(self.stubborn) else ""
+        span = f"{self.degrees[0]} to {self.degrees[-1]}"
+        return f"Population({len(self)} classes, in-degree {span}{by}{held})"
+
+
+def classify(
+    wiring: Wiring, by: str | Sequence[str] | None, stubborn: Stubborn
+) -> tuple[Population, np.ndarray]:
+    """A network's population, and the class of each agent."""
+    names = [by] if isinstance(by, str) else list(() if by is None else by)
+    traits = {name: wiring.attribute(name) for name in names}
+    ones, held = np.ones(len(wiring.agents)), held_states(wiring, stubborn)
+    return _grouped(wiring.in_degree, wiring.out_degree, ones, traits, held)
+
+
+def attributes_read(wiring: Wiring, *kernels: AbstractKernel | None) -> list[str]:
+    """The node attributes on which these kernels depend."""
+    example = {name: values.dropna().to_numpy()[:1] for name, values in wiring.attributes.items()}
+    columns = [key for kernel in kernels if kernel for key in kernel.numeric_traits(example)]
+    return list(dict.fromkeys(key if key in example else key.partition("=")[0] for key in columns))
+
+
+def _grouped(
+    heard: Any, told: Any, share: Any, traits: Mapping[str, Any], held: Any
+) -> tuple[Population, np.ndarray]:
+    """Rows with the same in-degree, traits and held state as classes, and each row's class."""
+    rows = pd.DataFrame({"agents": share, "edges": share * told})[share > 0]
+    keys = [np.asarray(key)[share > 0] for key in (heard.astype(int), *traits.values(), held)]
+    try:
+        groups = rows.groupby(keys)
+        totals = groups.sum()
+    except TypeError:
+        raise InputError(f"{listing(traits)} must hold one number or text per agent.") from None
+    degrees, *values, states = zip(*totals.index.tolist(), strict=True)
+    agents, edges = totals.to_numpy().T
+    # Without edges nobody hears θ, so any weights will do.
+    edges = edges if edges.any() else agents
+    population = Population(
+        degrees,
+        tuple(state or None for state in states),
+        tuple(zip(traits, values, strict=True)),
+        agents / agents.sum(),
+        edges / edges.sum(),
+    )
+    return population, groups.ngroup().to_numpy(np.int32)
+
+
+def _as_table(joint: Any) -> Table:
+    if isinstance(joint, str | os.PathLike | pd.DataFrame):
+        return joint
+    if isinstance(joint, Mapping):
+        if all(isinstance(key, tuple) and len(key) == 2 for key in joint):
+            return pd.DataFrame([(*key, share) for key, share in joint.items()], columns=_JOINT)
+    elif (matrix := as_numbers(joint, "Q")).ndim == 2:
+        return pd.DataFrame(
+            dict(zip(_JOINT, (*matrix.nonzero(), matrix[matrix != 0]), strict=True))
+        )
+    raise InputError("Q must be a table, a mapping {(l, m): share} or an array Q[l, m].")
+
+
+def _mix(given: Any, name: str) -> dict[Any, float]:
+    if not isinstance(given, Mapping):
+        raise InputError(f'"{name}" is {given!r}. Give the share of each value, as a mapping.')
+    return dict(zip(given, as_numbers([*given.values()], f'"{name}"').tolist(), strict=True))

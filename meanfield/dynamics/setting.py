@@ -1,0 +1,163 @@
+"""From a caller's kernel, population, clock and start to the arrays that the solvers take."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from meanfield.data.clocks import Clock, choose_clock
+from meanfield.data.errors import InputError, notice
+from meanfield.dynamics.arguments import as_shares, check_kernel, state_index
+from meanfield.dynamics.averaging.averager import Order, averager
+from meanfield.dynamics.averaging.lattice import lattice_size
+from meanfield.dynamics.averaging.orders import averaging_error, ladder
+from meanfield.dynamics.model import MeanField, Member, Opening
+from meanfield.dynamics.population import Population
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.tracing import is_traced
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A kernel on a population, checked against each other."""
+
+    kernel: AbstractKernel
+    population: Population
+    clock: Clock
+    start: Any
+
+    @classmethod
+    def of(
+        cls, kernel: AbstractKernel, population: Population, clock: str | None, start: Any
+    ) -> "Setting":
+        """Check the arguments. A `start` of None stands for the kernel's first answers."""
+        check_kernel(kernel)
+        if not isinstance(population, Population):
+            raise InputError(
+                f"population is a {type(population).__name__}. Build one with "
+                "meanfield.Population.from_graph(graph, by=[...])."
+            )
+        if start is None:
+            start = first_answers(kernel)
+        else:
+            start = as_shares(start, kernel.states, "start", len(population))
+        return cls(kernel, population, choose_clock(clock, kernel.clock), start)
+
+    @property
+    def k(self) -> int:
+        return len(self.kernel.states)
+
+    @cached_property
+    def heard(self) -> tuple[int, ...]:
+        """How many speakers each class hears in one update."""
+        return (1,) * len(self.population) if self.clock == "edge" else self.population.degrees
+
+    @cached_property
+    def traits(self) -> dict[str, Any]:
+        return self._traits_of(self.kernel)
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        held = np.zeros((len(self.population), self.k))
+        for c, state in enumerate(self.population.stubborn):
+            if state is not None:
+                held[c, state_index(state, self.kernel.states, "stubborn")] = 1
+        return held
+
+    @cached_property
+    def rate(self) -> Any:
+        rate = 1 - self.held.sum(1)
+        degrees = np.array(self.population.degrees)
+        if self.clock == "edge":
+            mean = self.population.agent_share @ degrees if degrees.any() else 1
+            return rate * degrees / mean
+        return rate
+
+    @cached_property
+    def opening(self) -> Opening:
+        by_kernel = isinstance(self.start, AbstractKernel)
+        return Opening(self.held, self._traits_of(self.start) if by_kernel else {})
+
+    def model(self, order: Order, rough: bool = False) -> MeanField:
+        """The equations, with averages of this order."""
+        return MeanField(
+            averager(self.heard, self.k, self.traits, order, rough),
+            self.population.agent_share,
+            self.population.edge_share,
+            self.rate,
+            self.opening,
+        )
+
+    def members(self, u: Any, kernel: AbstractKernel | None = None) -> tuple[Member, bool]:
+        """The kernel, u and start with a common leading axis, and whether that is a batch."""
+        kernel = (self.kernel if kernel is None else kernel).bare()
+        start, classes = self.start, self.held.shape
+        if start is None:
+            raise InputError(
+                "start is needed, because the kernel has no rule for first answers. Give the "
+                f'share of each state, as in start={{"{kernel.states[0]}": 1.0}}.'
+            )
+        by_kernel = isinstance(start, AbstractKernel)
+        shapes = {kernel.batch_shape, np.shape(u), start.batch_shape if by_kernel else ()} - {()}
+        if len(shapes) > 1:
+            sizes = " and ".join(str(shape[0]) for shape in sorted(shapes))
+            raise InputError(f"the kernel and u are batches of {sizes}. Give them one length.")
+        batch = next(iter(shapes), (1,))
+        start = _stretch(start, batch if by_kernel else batch + classes)
+        return Member(_stretch(kernel, batch), _stretch(u, batch), start), bool(shapes)
+
+    def choose_order(
+        self, members: Member, target: float, fixed: Order | None, above: int = 0
+    ) -> tuple[Order, float]:
+        """The lowest order `above` another whose averages are within `target`, and their error."""
+        chosen = extremes(members)
+        cases = [jax.tree.map(lambda x, i=i: x[i], (members.kernel, members.u)) for i in chosen]
+        weights = np.maximum(self.population.agent_share, self.population.edge_share)
+        arguments = (cases, self.heard, self.traits, weights * (self.rate > 0))
+        if fixed is not None:
+            return fixed, averaging_error(*arguments, fixed)
+        *lower, highest = ladder(self.heard, self.k)
+        for order in (order for order in lower if order > above):
+            if (error := averaging_error(*arguments, order, target)) <= target:
+                return order, error
+        return highest, averaging_error(*arguments, highest)
+
+    def traced_order(self, fixed: Order | None) -> Order:
+        """The order for a call whose coefficients cannot be looked at."""
+        if fixed is not None:
+            return fixed
+        if sum(lattice_size(degree, self.k) for degree in self.heard) * self.k**2 <= 1e6:
+            return "exact"
+        order = 24 if self.k <= 3 else 16
+        notice(
+            f"Under jit, vmap or grad the order of the averages cannot be chosen from the kernel, "
+            f"so order={order} is used. Check .error, or pass the .order of an ordinary call."
+        )
+        return order
+
+    def _traits_of(self, kernel: AbstractKernel) -> dict[str, Any]:
+        try:
+            return kernel.numeric_traits(self.population.traits)
+        except InputError as error:
+            raise InputError(
+                f"{error} A population keeps only the attributes named in by=[...]."
+            ) from None
+
+
+def first_answers(kernel: AbstractKernel) -> AbstractKernel | None:
+    """The rule for an agent's first answer, if the kernel has one."""
+    return None if kernel.initial is None else kernel.initial.bare()
+
+
+def extremes(members: Member) -> np.ndarray:
+    """The members of a batch with the least or greatest u or coefficient, and a middle one."""
+    columns = [x.reshape(len(x), -1) for x in jax.tree.leaves((members.kernel, members.u))]
+    table = np.concatenate(columns, axis=1)
+    return np.unique([len(table) // 2, *table.argmin(0), *table.argmax(0)])
+
+
+def _stretch(tree: Any, shape: tuple[int, ...]) -> Any:
+    return jax.tree.map(lambda x: (jnp if is_traced(x) else np).broadcast_to(x, shape), tree)

@@ -1,0 +1,134 @@
+"""Forecasts from the exact random process on a network."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from meanfield.data.errors import InputError
+from meanfield.data.tables import Table
+from meanfield.data.wiring import Graph, Wiring, read_wiring
+from meanfield.dynamics.accuracy import OVERFLOW, masked, report_failures
+from meanfield.dynamics.arguments import as_grid, as_times, as_whole, check_kernel, state_index
+from meanfield.dynamics.batches import Batched, take
+from meanfield.dynamics.chain import Chain, plan_lookup, run_chain
+from meanfield.dynamics.controls import schedule
+from meanfield.dynamics.population import attributes_read, classify
+from meanfield.dynamics.setting import Setting
+from meanfield.dynamics.simulation import Simulation
+from meanfield.dynamics.stubborn import Stubborn
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.tracing import float64, is_staged
+
+
+def simulate(
+    kernel: AbstractKernel,
+    graph: Graph,
+    start: Any,
+    times: Any,
+    *,
+    u: Any = 0.0,
+    clock: str | None = None,
+    replicas: int = 200,
+    seed: int = 0,
+    stubborn: Stubborn = None,
+    nodes: Table | None = None,
+    by: Sequence[str] | None = None,
+) -> Simulation:
+    """Run the network itself many times, with the kernel in place of the language model.
+
+    Unlike `solve` it knows who is next to whom, and shows how much runs differ.
+
+    Args:
+        kernel: How one agent chooses, or a batch of kernels.
+        graph: Anything `read_graph` takes, or a SciPy sparse matrix whose rows speak.
+        start: `{node: state}`, or as in `solve`, in which case each agent draws its own state.
+        times: When to report. Time t is round(N t) updates, or t rounds.
+        u: The control: a number, one number per member of a batch, or a function of time.
+        clock: `"node"`, `"edge"` or `"rounds"`. By default the kernel's own, else `"node"`.
+        replicas: How many independent runs to make.
+        seed: One seed gives one result on one kind of device.
+        stubborn: Agents who speak and never change, as in `Population.from_graph`.
+        nodes: A table of node attributes.
+        by: The attributes that define the classes of a start given per class. By default,
+            those that the kernel reads.
+    """
+    check_kernel(kernel)
+    if is_staged(kernel, start, times, u):
+        raise InputError("simulate cannot run under jit, vmap or grad. Use solve there.")
+    replicas, seed = as_whole(replicas, "replicas", 1), as_whole(seed, "seed", 0)
+    wiring = read_wiring(graph, nodes)
+    if by is None:
+        by = attributes_read(wiring, kernel, kernel.initial if start is None else None)
+    population, classes = classify(wiring, by, stubborn)
+    free = np.array([state is None for state in population.stubborn])[classes]
+    given = np.full(len(classes), -1, np.int32)
+    if _names_nodes(start, kernel.states):
+        given, start = _given_states(start, wiring, kernel.states, free), kernel.states[0]
+    setting = Setting.of(kernel, population, clock, start)
+    times = as_times(times, setting.clock)
+    rising, asked = np.unique(times, return_inverse=True)
+    with float64():
+        control = schedule(u, rising[-1], setting.clock) if callable(u) else None
+    members, is_batch = setting.members(as_grid(u, "u") if control is None else np.zeros(()))
+
+    chain = _chain(setting, wiring, classes, free, given, control, rising)
+    draws = len(members.u)
+    seeds = np.random.SeedSequence(seed).generate_state(4 * draws * replicas).reshape(-1, 4)
+    size = len(classes) * setting.k**2 + len(wiring.speakers) * setting.k
+    run = Batched(run_chain, chain, size=size // 8 + 1, shard=draws * replicas > 1)
+    per_draw = [
+        run((_repeated(take(members, draw), replicas), part))
+        for draw, part in enumerate(np.split(seeds, draws))
+    ]
+    tallies, sound = map(np.stack, zip(*per_draw, strict=True))
+    failed = ~sound.all(1)
+    failures = report_failures("simulate", dict.fromkeys(np.flatnonzero(failed), OVERFLOW), draws)
+    shares = masked(tallies[:, :, asked] / len(classes), failed)
+    return Simulation(
+        kernel.states, setting.clock, times, shares if is_batch else shares[0], failures
+    )
+
+
+def _chain(
+    setting: Setting, wiring: Wiring, classes: Any, free: Any, given: Any, control: Any, times: Any
+) -> Chain:
+    stops = times if setting.clock == "rounds" else np.round(len(classes) * times)
+    speakers, listeners = wiring.speakers, wiring.listeners
+    if not len(speakers) and setting.clock != "rounds":
+        # Compiled code cannot index an empty array. No agent's run of edges includes this one.
+        speakers = listeners = np.zeros(1, np.int32)
+        stops = stops * (setting.clock != "edge")
+    lookup = None
+    if control is None and setting.clock != "rounds":
+        lookup = plan_lookup(setting.heard, np.bincount(classes), setting.k)
+    arrays: Any = (wiring.first, speakers, listeners, classes, free, given, setting.traits)
+    return Chain(setting.clock, *arrays, setting.opening, lookup, control, stops.astype(np.int64))
+
+
+def _repeated(member: Any, replicas: int) -> Any:
+    return jax.tree.map(lambda x: np.broadcast_to(x, (replicas, *np.shape(x))), member)
+
+
+def _names_nodes(start: Any, states: Sequence[str]) -> bool:
+    """Whether a start is `{node: state}`, and not `{state: share}`."""
+    if not isinstance(start, Mapping | pd.Series):
+        return False
+    pairs = list(start.items())
+    if any(isinstance(value, str) for _, value in pairs):
+        return True
+    return any(str(key) not in states for key, _ in pairs) and all(
+        str(value) in states for _, value in pairs
+    )
+
+
+def _given_states(start: Any, wiring: Wiring, states: Sequence[str], free: Any) -> np.ndarray:
+    given = np.full(len(free), -1, np.int32)
+    for node, state in start.items():
+        given[wiring.position(node, "start")] = state_index(state, states, "start")
+    if (missing := free & (given < 0)).any():
+        node = wiring.agents[int(missing.argmax())]
+        raise InputError(f'start gives no state for node "{node}". Give one for every node.')
+    return given

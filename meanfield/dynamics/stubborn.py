@@ -1,0 +1,28 @@
+"""Agents who speak and never change."""
+
+from collections.abc import Hashable, Mapping
+from typing import TypeAlias
+
+import pandas as pd
+
+from meanfield.data.cells import as_labels, label
+from meanfield.data.errors import InputError
+from meanfield.data.wiring import Wiring
+
+Stubborn: TypeAlias = str | Mapping[Hashable, str] | None
+"""`{node: state}`, or the node attribute that holds a stubborn agent's state."""
+
+
+def held_states(wiring: Wiring, stubborn: Stubborn) -> pd.Series:
+    """The state each agent is held in, or "" for one who is free."""
+    if isinstance(stubborn, str):
+        return as_labels(wiring.attribute(stubborn, blanks=True)).fillna("")
+    if not isinstance(stubborn, Mapping | None):
+        raise InputError(
+            f"stubborn is a {type(stubborn).__name__}. Give the state that each holds, as in "
+            '{node: "H"}, or the name of a node attribute.'
+        )
+    given = stubborn or {}
+    held = pd.Series("", index=range(len(wiring.agents)), dtype=object)
+    held.iloc[[wiring.position(node, "stubborn") for node in given]] = [*map(label, given.values())]
+    return held

@@ -1,0 +1,77 @@
+"""What `solve` returns."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from meanfield.data.clocks import Clock
+from meanfield.dynamics.averaging.averager import Order
+from meanfield.dynamics.frames import describe, over_time
+from meanfield.kernels.tracing import is_traced
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Trajectory(eqx.Module):
+    """The mean field's forecast. A batch has a leading axis, `draw`.
+
+    Attributes:
+        shares: The share of agents in each state.
+        theta: θ, the share of edges whose speaker is in each state.
+        error: The estimated largest numerical error in `shares` and `theta`.
+        order: The order of the neighbourhood averages.
+        failures: Why each failed draw failed. Its values are masked, and its rows left out.
+    """
+
+    states: tuple[str, ...] = eqx.field(static=True)
+    clock: Clock = eqx.field(static=True)
+    order: Order = eqx.field(static=True)
+    times: Float[Any, " time"]
+    shares: Float[Any, "*draw time state"]
+    theta: Float[Any, "*draw time state"]
+    error: Any
+    failures: dict[int, str]
+    _by_class: Any | Callable[[], Any]
+
+    @property
+    def by_class(self) -> Float[Any, "*draw time class state"]:
+        """ρ. A large batch does not keep it, and solves again each time it is asked for."""
+        return self._by_class() if callable(self._by_class) else self._by_class
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per time and draw, with the columns `share_<state>` and `theta_<state>`."""
+        axes = ["draw"] if self._is_batch else []
+        curves = {"share": self.shares, "theta": self.theta}
+        return over_time(axes, self.times, self.states, self.failures, **curves)
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """The shares over time. A batch shows its mean and the middle 90% of its draws."""
+        from meanfield.plots.shares import plot_shares
+
+        return plot_shares(self.times, self._solved, self.states, clock=self.clock, ax=ax)
+
+    def __repr__(self) -> str:
+        if is_traced(self):
+            return f"Trajectory(traced, shares{list(self.shares.shape)})"
+        last = np.argmax(self.times)
+        draws = f"mean of {len(self._solved):,} draws, " if self._is_batch else ""
+        failed = f", {len(self.failures)} failed" if self.failures else ""
+        return (
+            f"Trajectory({draws}{describe(self.states, self._solved[:, last].mean(0))} at time "
+            f"{self.times[last]:g}, {self.clock} clock, error {self.error:.1e}{failed})"
+        )
+
+    @property
+    def _is_batch(self) -> bool:
+        return self.shares.ndim == 3
+
+    @property
+    def _solved(self) -> np.ndarray:
+        draws = np.asarray(self.shares).reshape(-1, *self.shares.shape[-2:])
+        return np.delete(draws, list(self.failures), axis=0)

@@ -1,0 +1,35 @@
+"""Shares of states over time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from meanfield.plots.style import axes, literal, state_colours
+
+
+def plot_shares(
+    times: Float[np.ndarray, " time"],
+    shares: Float[np.ndarray, "draw time state"],
+    states: Sequence[str],
+    *,
+    clock: str,
+    ax: Axes | None = None,
+) -> Figure:
+    """Each state's mean share, and the middle 90% of the draws if there are several."""
+    figure, ax = axes(ax)
+    rising = np.argsort(times)
+    times, shares = np.asarray(times)[rising], shares[:, rising]
+    for i, (state, colour) in enumerate(zip(states, state_colours(states), strict=True)):
+        marker = "o" if len(times) <= 12 else None
+        ax.plot(times, shares[..., i].mean(0), color=colour, marker=marker, label=literal(state))
+        if len(shares) > 1:
+            low, high = np.quantile(shares[..., i], [0.05, 0.95], axis=0)
+            ax.fill_between(times, low, high, color=colour, alpha=0.18, linewidth=0)
+    ax.set_xlabel("round" if clock == "rounds" else "time (updates per agent)")
+    ax.set_ylabel("share of agents")
+    ax.set_ylim(-0.02, 1.02)
+    ax.legend(frameon=False)
+    return figure

@@ -1,0 +1,91 @@
+"""Curves of equilibria: points on them, and the cubics between neighbouring points.
+
+A position `z` is θ without its last share, followed by the parameter p, which runs from 0 to 1
+over the swept range.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+
+class Points(NamedTuple):
+    """Equilibria, with their derivatives by the distance along their curve.
+
+    Attributes:
+        determinant: det(I − Φ′), which changes sign at a fold or where two curves cross.
+        modes: How many disturbances grow, or −1 if that was not asked.
+        misfit: The estimated error of the cubic from this point to the next.
+    """
+
+    member: Int[np.ndarray, " point"]
+    curve: Int[np.ndarray, " point"]
+    z: Float[np.ndarray, "point free+1"]
+    tangent: Float[np.ndarray, "point free+1"]
+    shares: Float[np.ndarray, "point state"]
+    share_slopes: Float[np.ndarray, "point state"]
+    determinant: Float[np.ndarray, " point"]
+    modes: Int[np.ndarray, " point"]
+    misfit: Float[np.ndarray, " point"]
+
+
+@dataclass(frozen=True)
+class Cubics:
+    """Hermite cubics for z and the shares, in a parameter τ that runs evenly along the chord."""
+
+    chord: Float[np.ndarray, "segment free+1"]
+    length: Float[np.ndarray, " segment"]
+    coefficients: Float[np.ndarray, "power segment value"]
+
+    @classmethod
+    def between(cls, left: Points, right: Points) -> "Cubics":
+        length = np.linalg.norm(right.z - left.z, axis=1)
+        chord = (right.z - left.z) / length[:, None]
+        first, last = (np.hstack([end.z, end.shares]) for end in (left, right))
+        leaving, arriving = (
+            np.hstack([end.tangent, end.share_slopes])
+            * (length / (end.tangent * chord).sum(1))[:, None]
+            for end in (left, right)
+        )
+        rise = last - first
+        powers = [first, leaving, 3 * rise - 2 * leaving - arriving, leaving + arriving - 2 * rise]
+        return cls(chord, length, np.array(powers))
+
+    def __call__(self, tau: np.ndarray, segment: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """z and the shares at τ in each of these segments."""
+        a, b, c, d = self.coefficients.take(segment, axis=1)
+        t = tau[..., None]
+        values, size = a + t * (b + t * (c + t * d)), self.chord.shape[1]
+        return values[..., :size], values[..., size:]
+
+    def reach(
+        self, p: np.ndarray, segment: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The τ from `low` to `high` at which each segment passes p, and dp/ds there."""
+        a, b, c, d = self.coefficients[..., self.chord.shape[1] - 1].take(segment, axis=1)
+        tau, slope, active = (low + high) / 2, np.zeros(len(p)), np.arange(len(p))
+        a = a - p
+        # Beside a fold Newton's method only halves its error, hence the generous limit.
+        for _ in range(50):
+            t = tau[active]
+            slope[active] = rate = b + t * (2 * c + 3 * t * d)
+            step = (a + t * (b + t * (c + t * d))) / np.where(rate == 0, np.inf, rate)
+            tau[active] = moved = np.clip(t - step, low, high)
+            if not (going := np.abs(moved - t) > 1e-9).all():
+                active, a, b, c, d, low, high = (x[going] for x in (active, a, b, c, d, low, high))
+            if not len(active):
+                break
+        return tau, slope / self.length[segment]
+
+    def distance(self, z: np.ndarray, segment: np.ndarray) -> np.ndarray:
+        """How far positions are from segments. The two broadcast against each other."""
+        origin = self.coefficients[0, segment, : z.shape[-1]]
+        tau = ((z - origin) * self.chord[segment]).sum(-1) / self.length[segment]
+        return np.linalg.norm(self(tau.clip(0, 1), segment)[0] - z, axis=-1)
+
+
+def joints(points: Points) -> np.ndarray:
+    """The points that have a next one on their curve."""
+    return np.flatnonzero(points.curve[:-1] == points.curve[1:])

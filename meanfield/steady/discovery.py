@@ -1,0 +1,125 @@
+"""Finding every curve of equilibria in a range, including those that touch neither end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield.dynamics.batches import take
+from meanfield.steady.continuation import HIGH, LOW, correct, refine, trace
+from meanfield.steady.curves import Cubics, Points, joints
+from meanfield.steady.problem import Problem
+from meanfield.steady.roots import NONE_FOUND, affordable_starts, find_equilibria, join
+
+_SLICES = 13
+_LOST = (
+    "a branch could not be followed, which happens where the kernel is nearly a step. Sweep a "
+    "narrower range, or call equilibria at single values."
+)
+
+
+class Seeds(NamedTuple):
+    """Positions that are within `slack` of a curve."""
+
+    member: np.ndarray
+    z: np.ndarray
+    slack: np.ndarray
+
+
+class Discovery(NamedTuple):
+    """Each member's curves, or the reason why it has none."""
+
+    curves: dict[int, Points]
+    failures: dict[int, str]
+    incomplete: set[int]
+
+
+def discover(problem: Problem, members: np.ndarray, target: float) -> Discovery:
+    """The curves of these members, with cubics within `target`."""
+    found = _discover(problem, members, target, longest=0.2)
+    lost = np.array([member for member, why in found.failures.items() if why == _LOST])
+    if not len(lost):
+        return found
+    again = _discover(problem, lost, target, longest=0.02)
+    others = {member: why for member, why in found.failures.items() if why != _LOST}
+    return Discovery(found.curves | again.curves, others | again.failures, found.incomplete)
+
+
+def _discover(problem: Problem, members: np.ndarray, target: float, longest: float) -> Discovery:
+    wanted = 64 if problem.setting.k <= 3 else 256
+    at_ends, p = members.repeat(2), np.tile([LOW, HIGH], len(members))
+    roots, complete = find_equilibria(problem, at_ends, p, wanted)
+    empty = np.delete(at_ends, roots.row)
+    found = Discovery(
+        {}, dict.fromkeys(empty.tolist(), NONE_FOUND), set(at_ends[~complete].tolist())
+    )
+    z = np.column_stack([roots.x[:, 0], p[roots.row]])
+    _follow(problem, Seeds(at_ends[roots.row], z, np.full(len(z), 1e-5)), found, target, longest)
+    hints = _unexplained(_hints(problem, members, wanted), found)
+    _follow(problem, _thinned(hints), found, target, longest)
+    for member in found.failures:
+        found.curves.pop(member, None)
+    return found
+
+
+def _hints(problem: Problem, members: np.ndarray, wanted: int) -> Seeds:
+    """Where Φ's linearisation, on a grid over θ and p, says that a curve is close by.
+
+    It may point along p too, so a loop that lies between two slices of the grid is still seen.
+    """
+    guesses, slices = affordable_starts(problem, wanted), np.linspace(LOW, HIGH, _SLICES)
+    member, p = members.repeat(_SLICES), np.tile(slices, len(members))
+    row, x = np.arange(len(p)).repeat(len(guesses)), np.tile(guesses, (len(p), 1, 1))
+    linear = problem.many(member, p, row, x)
+    normal = linear.jacobian @ linear.jacobian.mT + 1e-12 * np.eye(x.shape[-1])
+    step = -(linear.jacobian.mT @ np.linalg.solve(normal, linear.gap[..., None]))[..., 0]
+    spacing = max(1 / (_SLICES - 1), len(guesses) ** (-1 / x.shape[-1]))
+    z, length = np.column_stack([x[:, 0], p[row]]) + step, np.linalg.norm(step, axis=1)
+    close = (np.abs(step).max(1) < spacing) & (z[:, -1] >= 0) & (z[:, -1] <= 1)
+    return take(Seeds(member[row], z, length / 3 + 1e-3), close)
+
+
+def _thinned(hints: Seeds) -> Seeds:
+    """The best hint in each small cell."""
+    hints = take(hints, np.argsort(hints.slack))
+    cells = np.column_stack([hints.member, np.round(hints.z * 25)])
+    return take(hints, np.unique(cells, axis=0, return_index=True)[1])
+
+
+def _follow(
+    problem: Problem, hints: Seeds, found: Discovery, target: float, longest: float
+) -> None:
+    """Add to `found` the curves through these hints: for each member, one new curve at a time."""
+    if not len(hints.z):
+        return
+    seeds, converged = correct(problem, hints.member, hints.z, None, 1e-9)
+    seeds = take(seeds, converged & (seeds.z[:, -1] > LOW - 1e-6) & (seeds.z[:, -1] < HIGH + 1e-6))
+    while len((seeds := take(seeds, _is_new(seeds.member, seeds.z, 1e-5, found))).z):
+        first = np.unique(seeds.member, return_index=True)[1]
+        coarse, lost = trace(problem, take(seeds, first), longest)
+        points, astray = refine(problem, coarse, target)
+        found.failures.update(dict.fromkeys([*lost.tolist(), *astray.tolist()], _LOST))
+        for member in seeds.member[first].tolist():
+            curve = take(points, points.member == member)
+            if known := found.curves.get(member):
+                curve = join([known, curve._replace(curve=curve.curve * 0 + known.curve[-1] + 1)])
+            found.curves[member] = curve
+        seeds = take(seeds, np.delete(np.arange(len(seeds.z)), first))
+
+
+def _unexplained(hints: Seeds, found: Discovery) -> Seeds:
+    return take(hints, _is_new(hints.member, hints.z, hints.slack, found))
+
+
+def _is_new(
+    member: np.ndarray, z: np.ndarray, slack: np.ndarray | float, found: Discovery
+) -> np.ndarray:
+    """Which positions are further than `slack` from every known curve of a member in play."""
+    distance = np.where(np.isin(member, list(found.failures)), 0.0, np.inf)
+    for known in found.curves.keys() & set(member.tolist()) - found.failures.keys():
+        points, rows = found.curves[known], np.flatnonzero(member == known)
+        left = joints(points)
+        cubics = Cubics.between(take(points, left), take(points, left + 1))
+        for some in np.array_split(rows, len(rows) * len(left) // 2**17 + 1):
+            every = cubics.distance(z[some, None], np.arange(len(left)))
+            distance[some] = every.min(1, initial=np.inf)
+    return distance > slack

@@ -1,0 +1,77 @@
+"""What a bifurcation diagram means, in words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from meanfield.dynamics.frames import describe
+from meanfield.steady.branches import Branches
+
+_LOSSES = {
+    "period doubling": "starts to alternate from one round to the next",
+    "oscillation": "starts to oscillate",
+    "pitchfork": "merges smoothly with its mirror image",
+    "crossing": "gives way to another",
+}
+
+
+def stable_counts(branches: Branches) -> list[tuple[float, float, int]]:
+    """The range of p as intervals, each with its number of stable equilibria."""
+    edges = np.unique([0, *branches.events.p, 1])
+    edges = edges[np.diff(edges, append=2) > 1e-9]
+    rows = branches.at((edges[:-1] + edges[1:]) / 2)
+    counts = np.bincount(rows.index, rows.stable, len(edges) - 1).astype(int)
+    return list(zip(edges[:-1].tolist(), edges[1:].tolist(), counts.tolist(), strict=True))
+
+
+def intervals(branches: Branches, least: int, most: float = np.inf) -> list[tuple[float, float]]:
+    """Where in p the number of stable equilibria is from `least` to `most`."""
+    found: list[tuple[float, float]] = []
+    for low, high, count in stable_counts(branches):
+        if least <= count <= most:
+            found.append((found.pop()[0] if found and found[-1][1] == low else low, high))
+    return found
+
+
+def in_words(branches: Branches, name: str, low: float, high: float, states: Sequence[str]) -> str:
+    """Whether the outcome depends on the past, where it tips, and whether it can be tipped back."""
+
+    def value(p: float) -> str:
+        return f"{low + p * (high - low):.6g}"
+
+    def span(first: float, last: float) -> str:
+        return f"{name} from {value(first)} to {value(last)}"
+
+    several, none = intervals(branches, 2), intervals(branches, 0, 0)
+    sentences = [
+        f"Hysteresis: for {span(*ends)} there is more than one stable state, so where the network "
+        "ends up depends on where it starts and has been."
+        for ends in several
+    ]
+    if not several:
+        number = "at most one" if none else "one"
+        sentences = [f"No hysteresis: there is {number} stable state for every {span(0, 1)}."]
+    events = branches.events
+    for i in np.flatnonzero(events.borders_stable):
+        move = (
+            f"{'Raising' if events.from_below[i] else 'Lowering'} {name} past {value(events.p[i])}"
+        )
+        state = describe(states, events.shares[i])
+        if events.kind[i] != "fold":
+            sentences.append(f"{move}, the state ({state}) {_LOSSES[events.kind[i]]}.")
+            continue
+        beyond = branches.at(events.p[i : i + 1] + (1e-9 if events.from_below[i] else -1e-9))
+        ends = " or ".join(f"({describe(states, s)})" for s in beyond.shares[beyond.stable])
+        sentences.append(f"{move} tips the network from ({state}) to {ends or 'no state of rest'}.")
+    for first, last in several:
+        open_ends = [
+            word for word, hit in (("Lowering", first == 0), ("Raising", last == 1)) if hit
+        ]
+        if len(open_ends) == 2:
+            sentences.append(f"No value of {name} in this range leaves a single outcome.")
+        elif open_ends:
+            sentences.append(
+                f"{open_ends[0]} {name} within this range is not sure to bring it back."
+            )
+    sentences += [f"For {span(*ends)} no state is stable: it keeps moving." for ends in none]
+    return " ".join(sentences)

@@ -1,0 +1,178 @@
+"""Equilibria along a parameter: branches, tipping points and hysteresis."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from meanfield.data.errors import InputError, notice
+from meanfield.dynamics.accuracy import ATTEMPTS, averaging_effect, report_error, report_failures
+from meanfield.dynamics.arguments import as_grid, as_tolerance
+from meanfield.dynamics.averaging.averager import Order
+from meanfield.dynamics.averaging.orders import as_order
+from meanfield.dynamics.batches import take
+from meanfield.dynamics.model import Member
+from meanfield.dynamics.population import Population
+from meanfield.dynamics.setting import Setting, extremes
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.logit import Logit
+from meanfield.kernels.tracing import is_staged
+from meanfield.steady.branches import Branches
+from meanfield.steady.curves import Points
+from meanfield.steady.diagram import Axis, Sweep, Sweeps
+from meanfield.steady.discovery import discover
+from meanfield.steady.problem import Problem, along_u, steady_setting
+from meanfield.steady.roots import INCOMPLETE, join
+
+_MEMBERS_AT_ONCE = 128
+
+
+def sweep(
+    kernel: AbstractKernel,
+    population: Population,
+    *,
+    u: Any = 0.0,
+    over: Mapping[str, Any] | None = None,
+    clock: str | None = None,
+    start: Any = None,
+    tolerance: float = 1e-6,
+    order: Order | None = None,
+) -> Any:
+    """Trace every branch of equilibria as u, a coefficient, or two such parameters vary.
+
+    Each branch is traced once and read off at the grid, so a finer grid costs almost nothing and
+    tipping points do not depend on it.
+
+    Args:
+        kernel: How one agent chooses, or a batch of kernels.
+        population: Who hears how many.
+        u: The grid of the control, or its one value while something else is swept.
+        over: Grids of coefficients, such as `{"share": grid}`.
+        clock: Decides stability. By default the kernel's own, else `"node"`.
+        start: As in `solve`. It is needed only on the edge clock, if some agents hear nobody.
+        tolerance: The largest numerical error to accept without a notice.
+        order: Of the neighbourhood averages, as in `solve`.
+
+    Returns:
+        A `Sweep`. For a batch of kernels, or a second grid (a phase diagram), `Sweeps`: one
+        along the first grid, u before any coefficient, for each kernel or value of the second.
+
+    Raises:
+        SolverError: If no member of the batch could be traced.
+    """
+    setting = steady_setting(kernel, population, clock, start)
+    tolerance, fixed = as_tolerance(tolerance), as_order(order)
+    if is_staged(kernel, population, u, over, start):
+        raise InputError("sweep cannot run under jit, vmap or grad. Use equilibria there.")
+    u = as_grid(u, "u")
+    axis, *second = _axes(kernel, u, over)
+    members, is_batch, direction = _members(setting, u, axis, second)
+    problem = Problem(setting, members, direction, fixed or 0, shard=is_batch)
+
+    solved, reasons = _within_tolerance(problem, axis, tolerance, fixed)
+    failures = report_failures("sweep", reasons, len(members.u))
+    worst = max(solved.values(), key=lambda result: result.error)
+    report_error(worst.error, tolerance, worst.order, "the grid passes very near a bifurcation")
+    if not is_batch:
+        return solved[0]
+    label = second[0] if second else Axis("draw", np.arange(len(members.u)))
+    return Sweeps(label.name, label.grid, failures, dict(sorted(solved.items())))
+
+
+def _axes(kernel: AbstractKernel, u: np.ndarray, over: Mapping[str, Any] | None) -> list[Axis]:
+    if not isinstance(over, Mapping | None):
+        raise InputError(f'over is {over!r}. Give a grid for each term, as in {{"share": grid}}.')
+    grids = {"u": u} if u.ndim else {}
+    for term, grid in (over or {}).items():
+        if term == "u":
+            raise InputError("over takes coefficients. Give the control's grid as u=.")
+        grids[term] = as_grid(grid, f'over["{term}"]')
+    if not 1 <= len(grids) <= (1 if kernel.batch_shape else 2):
+        raise InputError(
+            f"sweep was given {len(grids)} grids. Give one, as in u=np.linspace(0, 2, 201), "
+            "or two for a phase diagram of a single kernel."
+        )
+    return [Axis(name, np.unique(grid)) for name, grid in grids.items()]
+
+
+def _members(setting: Setting, u: Any, axis: Axis, second: list[Axis]) -> tuple[Member, bool, Any]:
+    """The batch at the low end of the range, and the direction to its high end."""
+    kernel = setting.kernel
+    changes = {axis.name: axis.low} | {other.name: other.grid for other in second}
+    u = changes.pop("u", u)
+    if not changes:
+        return *setting.members(np.asarray(u)), along_u(kernel, axis.width)
+    if not isinstance(kernel, Logit):
+        raise InputError("only a Logit has coefficients to sweep. Sweep u instead.")
+    steps = {term: axis.width * (term == axis.name) for term in kernel.coefficients}
+    direction = Logit(kernel.states, steps), np.float64(axis.width * (axis.name == "u"))
+    return *setting.members(np.asarray(u), kernel.replace(changes)), direction
+
+
+def _within_tolerance(
+    problem: Problem, axis: Axis, tolerance: float, fixed: Order | None
+) -> tuple[dict[int, Sweep], dict[int, str]]:
+    """Trace every member, and those whose error is too large again at a higher order."""
+    solved: dict[int, Sweep] = {}
+    failures: dict[int, str] = {}
+    incomplete: set[int] = set()
+    pending, target = np.arange(len(problem.members.u)), tolerance
+    for _ in range(ATTEMPTS):
+        hardest = pending[extremes(take(problem.members, pending))]
+        cases = problem.at(hardest.repeat(3), np.tile([0, 0.5, 1], len(hardest)))
+        above = 0 if fixed else int(problem.order)
+        order, averaging = problem.setting.choose_order(cases, target, fixed, above)
+        if order == above:
+            break
+        problem = replace(problem, order=order)
+        for some in np.array_split(pending, -(-len(pending) // _MEMBERS_AT_ONCE)):
+            found = discover(problem, some, tolerance / 10)
+            failures |= {
+                member: why for member, why in found.failures.items() if member not in solved
+            }
+            incomplete |= found.incomplete & found.curves.keys()
+            solved |= _results(problem, found.curves, axis, averaging)
+        pending = np.array([member for member, one in solved.items() if one.error > tolerance])
+        if fixed or not averaging or not len(pending):
+            break
+        target = averaging * tolerance / (4 * max(solved[member].error for member in pending))
+    if incomplete:
+        notice(f"sweep: at an end of the range, {INCOMPLETE}")
+    return solved, failures
+
+
+def _results(
+    problem: Problem, curves: dict[int, Points], axis: Axis, averaging: float
+) -> dict[int, Sweep]:
+    setting, results = problem.setting, {}
+    shifts = _shifts(problem, curves) if averaging and curves else {}
+    for member, points in curves.items():
+        branches = Branches(points)
+        rows = branches.at((axis.grid - axis.low) / axis.width)
+        error = points.misfit[rows.point].max(initial=0) + 1e-12
+        if averaging:
+            shift = shifts[member]
+            # A shift across the curve is larger at a fixed p, up to its square root at a fold.
+            at_rows = shift[rows.point] / np.maximum(rows.run, np.sqrt(shift[rows.point]) + 1e-16)
+            at_events = shift[branches.events.point] * axis.width
+            error += averaging_effect(np.append(at_rows, at_events).max(initial=0), averaging)
+        about = setting.kernel.states, setting.clock, problem.order, min(float(error), 1.0)
+        results[member] = Sweep(*about, axis, branches, rows)
+    return results
+
+
+def _shifts(problem: Problem, curves: dict[int, Points]) -> dict[int, np.ndarray]:
+    """How far rougher averages would move the curves at each point, judged from every fifth."""
+    sample = join([take(points, np.s_[::5]) for points in curves.values()])
+    rough = replace(problem, rough=True).each(
+        sample.member, sample.z[:, -1], sample.z[:, None, :-1]
+    )
+    step = -np.linalg.pinv(rough.jacobian) @ rough.gap[..., None]
+    moved = rough.shares[:, 0] - sample.shares + (rough.share_slopes[:, 0] @ step)[..., 0]
+    size = np.maximum(np.linalg.norm(step, axis=(1, 2)), np.abs(moved).max(1))
+    shifts = {}
+    for member, points in curves.items():
+        own = size[sample.member == member]
+        shifts[member] = np.maximum(own, np.append(own[1:], 0)).repeat(5)[: len(points.z)]
+    return shifts
