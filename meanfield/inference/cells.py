@@ -128,9 +128,9 @@ def _features(
     current = pd.Index(states).get_indexer(rows["from"]) if "from" in rows else 0
     features = np.empty((n, k, len(terms)))
     for j, term in enumerate(terms):
-        value = algebra.feature(term, states, counts, columns.get("u", 0.0), traits)
-        features[..., j] = np.broadcast_to(value, (n, k, k))[np.arange(n), current]
-    allowed = np.broadcast_to(algebra.available(states, traits)[:, 0], (n, k))
+        value = algebra.feature(term, states, counts.T, columns.get("u", 0.0), traits)
+        features[..., j] = np.broadcast_to(value, (k, k, n))[current, :, np.arange(n)]
+    allowed = np.broadcast_to(algebra.available(states, traits).T, (n, k))
     # Only differences between available states matter. Taking them first keeps a large common
     # part, such as a year, from swamping them.
     features -= features[np.arange(n), allowed.argmax(1)][:, None]

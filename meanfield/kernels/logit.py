@@ -4,6 +4,7 @@ import json
 import os
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import equinox as eqx
@@ -76,25 +77,18 @@ class Logit(AbstractKernel):
         self, counts: Float[ArrayLike, "row state"], u: Any = 0.0, traits: Traits | None = None
     ) -> Float[Any, "*draw row from to"]:
         """Σ coefficient × term, and −∞ for a state that is not available."""
-        numbers = self.numeric_traits({} if traits is None else traits)
-        xp: Any = jnp if is_traced(self.coefficients, counts, u, numbers) else np
-        heard, k = xp.asarray(counts, dtype=float), len(self.states)
-        if heard.ndim != 2 or heard.shape[1] != k:
-            raise InputError(f"counts has shape {heard.shape}. Give one row of {k} per agent.")
-        total = xp.zeros((*self.batch_shape, len(heard), k, k))
-        for term, coefficient in self.coefficients.items():
-            value = terms.feature(term, self.states, heard, u, numbers, xp)
-            total = total + xp.asarray(coefficient)[..., None, None, None] * value
-        return xp.where(terms.available(self.states, numbers, xp), total, -xp.inf)
+        utilities, xp = self._utilities(counts, u, traits)
+        return xp.moveaxis(utilities, -1, -3)
 
     def probabilities(
         self, counts: Float[ArrayLike, "row state"], u: Any = 0.0, traits: Traits | None = None
     ) -> Float[Any, "*draw row from to"]:
-        utilities = self.utilities(counts, u, traits)
-        if is_traced(utilities):
-            return jax.nn.softmax(utilities, axis=-1)
-        weights = np.exp(utilities - utilities.max(-1, keepdims=True))
-        return weights / weights.sum(-1, keepdims=True)
+        utilities, xp = self._utilities(counts, u, traits)
+        # The softmax is spelt out state by state: XLA fuses that, and not a short reduction.
+        highest = reduce(xp.maximum, xp.split(utilities, len(self.states), axis=-2))
+        weights = xp.exp(utilities - (highest if xp is np else jax.lax.stop_gradient(highest)))
+        total = reduce(xp.add, xp.split(weights, len(self.states), axis=-2))
+        return xp.moveaxis(weights * (1 / total), -1, -3)
 
     def numeric_traits(self, traits: Traits) -> dict[str, Any]:
         return terms.numeric_traits(self.coefficients, self.states, traits)
@@ -161,6 +155,20 @@ class Logit(AbstractKernel):
             body = f"coefficients={{{', '.join(pairs)}}}"
         clock = f", clock={self.clock!r}" if self.clock else ""
         return f"Logit(states={list(self.states)}, {body}{clock})"
+
+    def _utilities(self, counts: Any, u: Any, traits: Traits | None) -> tuple[Any, Any]:
+        """The utilities [*draw, from, to, row], and the array library that they are in."""
+        numbers = self.numeric_traits({} if traits is None else traits)
+        xp: Any = jnp if is_traced(self.coefficients, counts, u, numbers) else np
+        heard, k = xp.asarray(counts, dtype=float).T, len(self.states)
+        if heard.ndim != 2 or len(heard) != k:
+            raise InputError(f"counts has shape {heard.T.shape}. Give one row of {k} per agent.")
+        total = xp.zeros((*self.batch_shape, 1, 1, 1))
+        for term, coefficient in self.coefficients.items():
+            value = terms.feature(term, self.states, heard, u, numbers, xp)
+            total = total + xp.asarray(coefficient)[..., None, None, None] * value
+        total = xp.where(terms.available(self.states, numbers, xp), total, -xp.inf)
+        return xp.broadcast_to(total, (*self.batch_shape, k, k, heard.shape[1])), xp
 
     def _note(self, name: str) -> dict[str, Any] | None:
         return json.loads(self._notes).get(name)

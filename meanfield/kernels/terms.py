@@ -94,29 +94,29 @@ def numeric_traits(terms: Iterable[str], states: Sequence[str], traits: Traits) 
 def feature(
     term: str, states: Sequence[str], counts: Any, u: Any, traits: Traits, xp: ModuleType = np
 ) -> Any:
-    """A term's value, broadcastable to [row, from, to], for neighbour counts [row, state].
+    """A term's value, broadcastable to [from, to, row], for neighbour counts [state, row].
 
     `u` is one value or one per row, `traits` come from `numeric_traits`, and `xp` is NumPy or
-    `jax.numpy`.
+    `jax.numpy`. Rows come last because the processor's vector units run along that axis.
     """
     eye = np.eye(len(states), dtype=bool)
-    degree = counts.sum(-1)[:, None, None]
+    degree = sum(counts[1:], counts[0])[None, None]
 
     def per_row(values: Any) -> Any:
-        return xp.reshape(xp.asarray(values), (-1, 1, 1))
+        return xp.reshape(xp.asarray(values), (1, 1, -1))
 
     def value(factor: Factor) -> Any:
         match factor:
             case ("to", str(state)):
-                return eye[states.index(state)][None, None, :]
-            case ("from", str(state)):
                 return eye[states.index(state)][None, :, None]
+            case ("from", str(state)):
+                return eye[states.index(state)][:, None, None]
             case ("stay", _):
-                return eye[None]
+                return eye[:, :, None]
             case ("share", _):
-                return counts[:, None, :] / xp.maximum(degree, 1)
+                return counts / xp.maximum(degree, 1)
             case ("count", _):
-                return counts[:, None, :]
+                return counts[None]
             case ("degree", _):
                 return degree
             case ("log_degree", _):
@@ -126,7 +126,7 @@ def feature(
         if str(factor) in traits:
             return per_row(traits[str(factor)])
         columns = [per_row(traits[f"{factor.name}[{state}]"]) for state in states]
-        return xp.concatenate(xp.broadcast_arrays(*columns), axis=-1)
+        return xp.concatenate(xp.broadcast_arrays(*columns), axis=1)
 
     product = 1.0
     for factor in parse(term):
@@ -135,9 +135,9 @@ def feature(
 
 
 def available(states: Sequence[str], traits: Traits, xp: ModuleType = np) -> Any:
-    """Which candidate states the `available[...]` columns allow, broadcastable to [row, 1, to]."""
+    """Which candidate states the `available[...]` columns allow, broadcastable to [to, row]."""
     columns = [xp.atleast_1d(xp.asarray(traits.get(f"available[{s}]", 1)) != 0) for s in states]
-    return xp.stack(xp.broadcast_arrays(*columns), axis=-1)[:, None, :]
+    return xp.stack(xp.broadcast_arrays(*columns))
 
 
 def _indicator(column: Any, level: str) -> np.ndarray:

@@ -79,7 +79,7 @@ def settle(model: MeanField, tables: Any, start: Any, x: Float[Array, "phase fre
     if len(x) == 1:
         return Rest(jnp.where(moving, stationary(chances[0], k), start)[None], chances)
     first, second = np.eye(k) + generator(chances, k)
-    rho = stationary(off_diagonal(first @ second, jnp), k)
+    rho = stationary(off_diagonal((first @ second).transpose(1, 2, 0)).T, k)
     return Rest(
         jnp.where(moving, jnp.stack([rho, rho + net_flow(rho, chances[0])]), start), chances
     )

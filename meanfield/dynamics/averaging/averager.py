@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from meanfield.data.errors import InputError
 from meanfield.dynamics.averaging import separable
-from meanfield.dynamics.averaging.base import AbstractRule
+from meanfield.dynamics.averaging.base import AbstractRule, chances
 from meanfield.dynamics.averaging.exact import Exact
 from meanfield.dynamics.averaging.interpolated import Interpolated
 from meanfield.dynamics.averaging.lattice import lattice_size
@@ -30,10 +30,13 @@ class Averager(eqx.Module):
     """G for every class.
 
     Attributes:
+        counts, traits: The rules' neighbourhoods, end to end.
         work: Roughly, the multiplications in one average.
     """
 
     rules: tuple[AbstractRule, ...]
+    counts: Float[np.ndarray, "state row"]
+    traits: Traits
     work: int = eqx.field(static=True)
 
     @property
@@ -42,7 +45,13 @@ class Averager(eqx.Module):
 
     def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any = jnp) -> tuple[Any, ...]:
         """Everything that does not depend on θ."""
-        return tuple(rule.tabulate(kernel, u, xp) for rule in self.rules)
+        every, tables, stop = chances(kernel, self.counts, u, self.traits), [], 0
+        for rule in self.rules:
+            _, classes, rows = rule.neighbourhoods().shape
+            start, stop = stop, stop + classes * rows
+            own = every[:, start:stop].reshape(len(every), classes, rows)
+            tables.append(rule.tabulate(own, kernel, u, xp))
+        return tuple(tables)
 
     def __call__(
         self, tables: Sequence[Any], theta: Float[Array, " state"], xp: Any = jnp
@@ -69,10 +78,10 @@ def rule_for(degree: int, k: int, order: Order) -> tuple[type[AbstractRule], int
     exact = lattice_size(degree, k)
     if order == "exact":
         return Exact, exact
-    rule: type[AbstractRule]
     if order <= 64 and (order + 1) ** (k - 1) <= 5000:
-        rule, terms = Interpolated, (order + 1) ** (k - 1)
-    elif k <= 3:
+        return (Exact, exact) if degree <= order else (Interpolated, (order + 1) ** (k - 1))
+    rule: type[AbstractRule]
+    if k <= 3:
         rule, terms = Windowed, order ** (k - 1)
     else:
         rule = separable.Separable
@@ -101,14 +110,19 @@ def _averager(
     for rule, run in _runs(degrees, k, order):
         traits = {name: np.array(values[run]) for name, values in columns}
         if rule is Exact:
-            rules.append(Exact(degrees[run], k, traits))
+            rules.append(Exact(degrees[run], k))
         elif rule is Interpolated:
-            rules.append(Interpolated(degrees[run], k, traits, int(order), rough))
+            rules.append(Interpolated(degrees[run], k, int(order), rough))
         elif rule is Windowed:
             rules.append(Windowed(degrees[run], traits, int(order), rough))
         else:
             rules.append(separable.Separable(degrees[run], traits, int(order), rough))
-    return Averager(tuple(rules), k**2 * sum(rule_for(d, k, order)[1] for d in degrees))
+    wanted = [rule.neighbourhoods() for rule in rules]
+    counts = np.hstack([np.broadcast_to(n, (k, *n.shape[1:])).reshape(k, -1) for n in wanted])
+    rows = np.concatenate([np.full(n.shape[1], n.shape[2]) for n in wanted])
+    per_row = {name: np.repeat(values, rows) for name, values in columns}
+    work = k**2 * sum(rule_for(degree, k, order)[1] for degree in degrees)
+    return Averager(tuple(rules), counts, per_row, work)
 
 
 def _runs(degrees: Sequence[int], k: int, order: Order) -> list[tuple[type[AbstractRule], slice]]:
@@ -117,7 +131,7 @@ def _runs(degrees: Sequence[int], k: int, order: Order) -> list[tuple[type[Abstr
     runs, start = [], 0
     for i, (rule, size) in enumerate(plan):
         first_rule, smallest = plan[start]
-        if rule is not first_rule or size > max(24, smallest * (4 if smallest < 1000 else 2)):
+        if rule is not first_rule or size > max(24, smallest * (5 if smallest < 1000 else 2)):
             runs.append((first_rule, slice(start, i)))
             start = i
     return [*runs, (plan[start][0], slice(start, None))]

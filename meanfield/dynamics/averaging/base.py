@@ -21,10 +21,14 @@ class AbstractRule(eqx.Module):
     conserves mass and preserves the precision of rare moves.
     """
 
-    traits: eqx.AbstractVar[Traits]
+    @abc.abstractmethod
+    def neighbourhoods(self) -> Float[np.ndarray, "state class row"]:
+        """The counts at which the rule wants κ. All rules' are evaluated in one call."""
 
     @abc.abstractmethod
-    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
+    def tabulate(
+        self, chances: Float[Array, "move class row"], kernel: AbstractKernel, u: Any, xp: Any
+    ) -> Any:
         """Everything that does not depend on θ."""
 
     @abc.abstractmethod
@@ -39,26 +43,19 @@ def moves(k: int) -> tuple[np.ndarray, np.ndarray]:
     return leaves, enters
 
 
-def off_diagonal(matrix: Any, xp: Any) -> Any:
-    """[..., from, to] as [..., move]."""
-    k = matrix.shape[-1]
+def off_diagonal(matrix: Any) -> Any:
+    """[from, to, ...] as [move, ...]."""
+    k, _, *rest = matrix.shape
     # Between one diagonal entry and the next lie k moves, so slices do what a gather would.
-    runs = matrix.reshape(*matrix.shape[:-2], k * k)[..., 1:]
-    return xp.reshape(runs.reshape(*runs.shape[:-1], k - 1, k + 1)[..., :k], (*runs.shape[:-1], -1))
+    runs = matrix.reshape(k * k, *rest)[1:].reshape(k - 1, k + 1, *rest)
+    return runs[:, :k].reshape(k * (k - 1), *rest)
 
 
 def chances(
-    kernel: AbstractKernel,
-    counts: Float[Array, "class *row state"],
-    u: Any,
-    traits: Traits,
-    xp: Any,
-) -> Float[Array, "class *row move"]:
-    """κ at each class's own neighbour counts."""
-    rows = counts.reshape(-1, counts.shape[-1])
-    per_row = {name: xp.repeat(values, len(rows) // len(counts)) for name, values in traits.items()}
-    table = kernel.probabilities(rows, u, per_row)
-    return off_diagonal(table, xp).reshape(*counts.shape[:-1], -1)
+    kernel: AbstractKernel, counts: Float[Array, "state row"], u: Any, traits: Traits
+) -> Float[Array, "move row"]:
+    """κ for each move."""
+    return off_diagonal(kernel.probabilities(counts.T, u, traits).transpose(1, 2, 0))
 
 
 def for_each(function: Callable[[Any], Any], items: Any, xp: Any) -> Any:

@@ -13,10 +13,9 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.polynomial import chebyshev
 
-from meanfield.dynamics.averaging.base import AbstractRule, chances, log_factorials
+from meanfield.dynamics.averaging.base import AbstractRule, log_factorials
 from meanfield.dynamics.averaging.lattice import lagrange, nodes, padded
 from meanfield.kernels.base import AbstractKernel
-from meanfield.kernels.terms import Traits
 
 
 class Interpolated(AbstractRule):
@@ -25,12 +24,11 @@ class Interpolated(AbstractRule):
     `rough` leaves one node of each link unused, which gives a worse rule of the same shape.
     """
 
-    traits: Traits
-    counts: Float[np.ndarray, "class *node state"]
+    counts: Float[np.ndarray, "state class row"]
     links: tuple[Float[np.ndarray, "class *earlier order node"], ...]
 
     def __init__(
-        self, degrees: Sequence[int], k: int, traits: Traits, order: int, rough: bool
+        self, degrees: Sequence[int], k: int, order: int, rough: bool
     ) -> None:
         counts, links = np.array(degrees)[:, None], []
         for _ in range(k - 1):
@@ -41,10 +39,16 @@ class Interpolated(AbstractRule):
             n = np.array([padded(part, (order + 1,)) for part in taken])[which][..., None]
             earlier = np.repeat(counts[..., None, :-1], order + 1, axis=-2)
             counts = np.concatenate([earlier, n, left[..., None, None] - n], axis=-1)
-        self.traits, self.counts, self.links = traits, counts.astype(float), tuple(links)
+        self.counts = np.moveaxis(counts.reshape(len(degrees), -1, k), -1, 0).astype(float)
+        self.links = tuple(links)
 
-    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> Float[Array, "class move basis"]:
-        table = chances(kernel, self.counts, u, self.traits, xp)[..., None, :]
+    def neighbourhoods(self) -> np.ndarray:
+        return self.counts
+
+    def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
+        """Coefficients [class, move, basis]."""
+        *earlier, _, size = self.links[-1].shape
+        table = xp.moveaxis(chances, 0, -1).reshape(*earlier, size, 1, len(chances))
         for link in reversed(self.links):
             *outer, size, _, moves = table.shape
             rest = (link @ table.reshape(*outer, size, -1)).reshape(*outer, -1, moves)

@@ -63,7 +63,10 @@ class Separable(AbstractRule):
         self.heights = np.arange(levels(order)) / (levels(order) - 1 - 3 * rough)
         self.tail = np.array(min(5 + order / 4, 14) - rough / 2)
 
-    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
+    def neighbourhoods(self) -> np.ndarray:
+        return np.zeros((1, len(self.degrees), 0))
+
+    def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
         if not isinstance(kernel, Logit):
             raise InputError('only a Logit can be averaged in this way. Pass order="exact".')
         k = len(kernel.states)
@@ -90,7 +93,7 @@ class Separable(AbstractRule):
             wins = _against(weights[..., None] * z * xp.exp(-z), waves, xp)
             others = _products_of_others(list(loses), xp)
             chosen = (wins * others * total).real.sum((2, 3)).T
-            return off_diagonal(chosen / chosen.sum(1, keepdims=True), xp)
+            return off_diagonal(chosen / chosen.sum(1, keepdims=True))
 
         return for_each(one_class, (table, self.degrees, self.spread, self.total), xp)
 

@@ -32,7 +32,10 @@ class Windowed(AbstractRule):
         self.degrees = np.array(degrees)
         self.log_factorial = log_factorials(max(degrees))
 
-    def tabulate(self, kernel: AbstractKernel, u: Any, xp: Any) -> tuple[AbstractKernel, Any]:
+    def neighbourhoods(self) -> np.ndarray:
+        return np.zeros((1, len(self.degrees), 0))
+
+    def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
         return kernel, u
 
     def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
@@ -44,7 +47,7 @@ class Windowed(AbstractRule):
             log_factorial = xp.asarray(self.log_factorial)
             log_weights = counts @ xp.log(theta) - log_factorial[counts].sum(-1)
             weights = likely * xp.exp(log_weights + log_factorial[degree])
-            return weights @ chances(kernel, 1.0 * counts[None], u, traits, xp)[0] / weights.sum()
+            return chances(kernel, counts.T, u, traits) @ weights / weights.sum()
 
         return for_each(one_class, (self.degrees, self.traits), xp)
 
