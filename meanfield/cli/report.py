@@ -1,0 +1,52 @@
+"""The `report` command."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from meanfield.cli.output import JsonOption, print_json, progress
+
+REPORT = "report.html"
+
+
+def report(
+    log: Annotated[
+        Path, typer.Argument(metavar="LOG", help="A run folder, transitions or answers table.")
+    ],
+    edges: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|complete", help="Who speaks to whom, for a table."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Where to write it. By default report.html, in the run folder or else here.",
+        ),
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Write one HTML page on a log: forecasts, the agents' law, equilibria and the network.
+
+    \b
+    Examples:
+      meanfield report runs/demo
+      meanfield report answers.csv --edges complete --out debates.html
+    """
+    from meanfield.report.build import write_report
+
+    log = log.expanduser()
+    out = out or (log / REPORT if log.is_dir() else Path(REPORT))
+    with progress("Analysing") as advance:
+        written = write_report(log, out.expanduser(), edges=edges, progress=advance)
+    print_summary(written.summary, json=json)
+
+
+def print_summary(summary: Mapping[str, Any], *, json: bool) -> None:
+    """Print a report's findings and where it is."""
+    if json:
+        print_json(summary)
+    else:
+        print(*summary["findings"], f"The report is {summary['report']}", sep="\n\n")

@@ -1,0 +1,103 @@
+"""From a log on disk to a report on disk."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from meanfield.data.errors import InputError, Notice, notice
+from meanfield.data.log import read_log
+from meanfield.kernels.logit import Logit
+from meanfield.report.analysis import Progress, analyse
+from meanfield.report.law import effects
+from meanfield.report.page import render
+from meanfield.report.scores import score
+from meanfield.report.wording import findings
+
+_SIGNATURE = b'<meta name="generator" content="llm-meanfield">'
+
+
+@dataclass(frozen=True)
+class Report:
+    """The kernel fitted to the whole log, if one could be, and the page's gist as plain data."""
+
+    kernel: Logit | None
+    summary: dict[str, Any]
+
+
+def write_report(
+    source: Path,
+    out: Path,
+    *,
+    edges: str | None = None,
+    progress: Progress = lambda done, total: None,
+) -> Report:
+    """Analyse the log at `source` and write the page to `out`, which may be an earlier report."""
+    _require_replaceable(out)
+    with _recorded_notices() as notices:
+        found = analyse(read_log(source, edges=edges), progress)
+    law = effects(found.fit, found.log) if found.fit else []
+    _write(out, render(found, law, source.resolve().name, notices))
+    scores = None
+    if found.held_out:
+        by_run = score(found.held_out.forecasts)
+        scores = {"runs": len(by_run), **by_run.mean().to_dict()}
+    summary = {
+        "report": out,
+        "findings": list(findings(found, law).values()),
+        "scores": scores,
+        "missing": found.missing,
+        "notices": notices,
+    }
+    return Report(found.fit.kernel if found.fit else None, summary)
+
+
+@contextmanager
+def _recorded_notices() -> Iterator[list[str]]:
+    """A list that holds the block's distinct notices once it ends, when they are given as usual."""
+    notices: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Notice)
+        yield notices
+    for warning in caught:
+        if not issubclass(warning.category, Notice):
+            warnings.warn(warning.message, stacklevel=1)
+        elif str(warning.message) not in notices:
+            notices.append(str(warning.message))
+            notice(notices[-1])
+
+
+def _require_replaceable(out: Path) -> None:
+    with _writing(out):
+        if not out.exists():
+            return
+        if out.is_file():
+            with out.open("rb") as file:
+                if _SIGNATURE in file.read(512):
+                    return
+    raise InputError(f"{out} exists and is not a report. Move it, or choose another --out.")
+
+
+def _write(out: Path, page: str) -> None:
+    """Write beside `out` and rename into place, so that an earlier report survives a failure."""
+    draft = out.with_name(f".{out.name}.{os.getpid()}.tmp")
+    with _writing(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(page, encoding="utf-8", errors="replace")
+            draft.replace(out)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{out} cannot be written: {error.strerror}. Choose another --out."
+        ) from None

@@ -1,0 +1,48 @@
+"""An analysis as one HTML page that needs nothing else."""
+
+from collections.abc import Sequence
+from importlib import metadata
+
+import jinja2
+
+from meanfield.plots.style import state_colours
+from meanfield.report import figures, wording
+from meanfield.report.analysis import Analysis
+from meanfield.report.forecasts import REPLICAS
+from meanfield.report.law import Effect
+from meanfield.report.scores import score
+
+
+def render(found: Analysis, law: list[Effect], name: str, notices: Sequence[str]) -> str:
+    """The page for the log called `name`."""
+    log, held_out, outlook, network = found.log, found.held_out, found.outlook, found.network
+    unit = "round" if log.clock == "rounds" else "time"
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("meanfield.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": wording.counted, "signed": _signed}
+    return environment.get_template("report.html").render(
+        name=name,
+        found=found,
+        manifest=log.manifest or {},
+        wording=wording,
+        states=list(zip(wording.state_names(log), state_colours(log.states), strict=True)),
+        law=law,
+        reach=max((max(-effect.low, effect.high) for effect in law), default=0) or 1,
+        scores=score(held_out.forecasts) if held_out else None,
+        replicas=REPLICAS,
+        run_panels=figures.run_panels(found),
+        diagram_panels=figures.diagram_panels(outlook) if outlook else [],
+        network_panels=figures.network_panels(network, log.states, unit) if network else [],
+        most_agents=figures.MOST_AGENTS,
+        notices=notices,
+        versions={package: metadata.version(package) for package in ("llm-meanfield", "jax")},
+    )
+
+
+def _signed(number: float) -> str:
+    return format(number, "z.2f" if abs(number) >= 0.1 else "z.2g").replace("-", "−")

@@ -1,0 +1,182 @@
+"""What an analysis means, in sentences. Every claim is decided by its numbers."""
+
+import numpy as np
+import pandas as pd
+
+from meanfield.data.log import Log
+from meanfield.report.analysis import Analysis
+from meanfield.report.forecasts import HeldOut
+from meanfield.report.law import Effect
+from meanfield.report.outlook import Outlook
+from meanfield.report.scores import score
+
+_COLLECTED = {"T": "truthful", "H": "hallucinating", "D": "doesn't know"}
+_GRADED = {"T": "right", "H": "wrong", "D": "doesn't know"}
+# Five points of share is a miss that would change what a reader concludes.
+_FAR = 0.05
+
+
+def counted(number: float, noun: str) -> str:
+    """Such as "1 run" or "1,200 runs"."""
+    return f"{number:,.12g} {noun}{'s' * (number != 1)}"
+
+
+def state_names(log: Log) -> list[str]:
+    """The states, with their meanings where the log fixes them."""
+    meanings = _COLLECTED if log.manifest else _GRADED if "truth" in log.transitions else {}
+    return [f"{state} ({meanings[state]})" if state in meanings else state for state in log.states]
+
+
+def findings(found: Analysis, law: list[Effect]) -> dict[str, str]:
+    """The headline of each part that could be made."""
+    said = {}
+    if found.observed:
+        said["Outcome"] = _outcome(found)
+    if found.held_out:
+        said["Forecast"] = _skill(found.held_out)
+    elif found.observed:
+        said["Forecast"] = f"None was tested. {found.missing['forecast']}"
+    said["Law"] = _law(law) if law else f"None was fitted. {found.missing['law']}"
+    if found.outlook:
+        said["Equilibria"] = _tipping(found.outlook)
+    return said
+
+
+def held_out_method(held_out: HeldOut, *, same_seed: bool) -> str:
+    """Which runs were forecast, and from what."""
+    parts, scored = held_out.split, len(held_out.forecasts)
+    seeds = f"seed{'s' * (len(parts.seeds) > 1)} {', '.join(parts.seeds)}"
+    which = f"those of {seeds}" if parts.seeds else "drawn at random"
+    sentences = [
+        f"The law behind these forecasts was fitted on {counted(len(parts.fitted), 'run')}, and "
+        f"never saw the other {len(parts.held_out):,} ({which}). Each forecast starts from the "
+        "run's own first answers, on its own network."
+    ]
+    if same_seed:
+        sentences.append("All runs have one seed, so this does not test a new network.")
+    if scored < len(parts.held_out):
+        sentences.append(
+            f"Only {scored:,} of them were forecast and scored: a sample, from the commonest sizes "
+            "of network."
+        )
+    if held_out.unseen:
+        sentences.append(
+            f"In {counted(held_out.unseen, 'run')} the question was new to the fit, so the "
+            "forecast averages over the questions that could have given those first answers."
+        )
+    if held_out.partial:
+        sentences.append(
+            f"In {counted(held_out.partial, 'run')} some agents gave no first answer. The "
+            "forecasts leave them out, though their later answers count as observed."
+        )
+    return " ".join(sentences)
+
+
+def misses(scores: pd.DataFrame) -> list[str]:
+    """Where the forecasts are off."""
+    mean, said = scores.mean(), []
+    for method, name in (("simulator", "simulator"), ("mean_field", "mean field")):
+        if mean[method] >= mean["no_change"]:
+            said.append(f"The {name} does no better than assuming that nothing changes.")
+    if mean["mean_field"] > max(1.25 * mean["simulator"], mean["simulator"] + 0.005):
+        said.append(
+            "The mean field is further off than the simulator, which uses the same law but knows "
+            "who is next to whom. Prefer the simulator on networks like these."
+        )
+    if mean["coverage"] < 0.8:
+        said.append("The simulator's band is too narrow: real runs stray further than it allows.")
+    if (far := scores["simulator"] > _FAR).any():
+        said.append(
+            f"The simulator is off by more than {_FAR} in {far.sum():,} of "
+            f"{counted(len(scores), 'run')}, and at worst by {scores['simulator'].max():.3f} "
+            f"({scores['simulator'].idxmax()})."
+        )
+    return said
+
+
+def settling(outlook: Outlook) -> str:
+    """How well the equilibria agree with where the runs ended."""
+    gaps = [diagram.gap for diagram in outlook.diagrams if diagram.gap is not None]
+    if not gaps:
+        return "No run can be compared with a stable equilibrium."
+    distance = (
+        f"The runs' final shares are on average {np.mean(gaps):.3f} from the nearest stable "
+        "equilibrium" + (f" ({max(gaps):.3f} for the worst question)." if len(gaps) > 1 else ".")
+    )
+    if max(gaps) <= _FAR:
+        return distance
+    return f"{distance} That is far: the runs had not settled, or the mean field is off."
+
+
+def _outcome(found: Analysis) -> str:
+    state, name = found.log.states[0], state_names(found.log)[0]
+    first, last = found.shares_at(0)[state], found.shares_at(-1)[state]
+    over = f", on average over {counted(len(last), 'run')}" if len(last) > 1 else ""
+    said = (
+        f"The share of agents in state {name} went from {first.mean():.0%} at the start to "
+        f"{last.mean():.0%} at the end{over}."
+    )
+    by_u = last.groupby(found.runs["u"]).mean()
+    if len(by_u) > 1:
+        said += (
+            f" It ended at {by_u.iloc[0]:.0%} with u = {by_u.index[0]:g}, and at "
+            f"{by_u.iloc[-1]:.0%} with u = {by_u.index[-1]:g}."
+        )
+    return said
+
+
+def _skill(held_out: HeldOut) -> str:
+    mean = score(held_out.forecasts).mean()
+    said = (
+        f"On {counted(len(held_out.forecasts), 'run')} kept out of the fit, the simulator missed "
+        f"the observed shares by {mean['simulator']:.3f} on average and the mean field by "
+        f"{mean['mean_field']:.3f}, against {mean['no_change']:.3f} for assuming that nothing "
+        "changes."
+    )
+    if min(mean["simulator"], mean["mean_field"]) >= mean["no_change"]:
+        said += " Neither beats that baseline."
+    return f"{said} The simulator's 90% band held {mean['coverage']:.0%} of the observations."
+
+
+def _law(law: list[Effect]) -> str:
+    settled = sum(effect.is_settled for effect in law)
+    tally = f"The data settle the direction of {settled} of {counted(len(law), 'coefficient')}."
+    share = next((effect for effect in law if effect.term == "share"), None)
+    if share is None:
+        return tally
+    numbers = (
+        f"conformity is {share.estimate:.2f} (95% interval {share.low:.2f} to {share.high:.2f})"
+    )
+    if share.is_settled:
+        verb = "follow" if share.estimate > 0 else "go against"
+        said = f"Agents tend to {verb} their neighbours: {numbers}."
+    else:
+        said = f"It is not settled whether agents follow their neighbours in general: {numbers}."
+    if share.questions:
+        low, high = share.questions
+        said += f" The questions' own estimates run from {low:.2f} to {high:.2f}."
+    return f"{said} {tally}".replace("-", "−")
+
+
+def _tipping(outlook: Outlook) -> str:
+    (low, high), diagrams = outlook.measured, outlook.diagrams
+    span = "for u from {:g} to {:g}".format(*outlook.traced)
+    several = sum(bool(diagram.sweep.multistable) for diagram in diagrams)
+    restless = any(
+        not diagram.sweep.to_frame().groupby("u")["stable"].any().all() for diagram in diagrams
+    )
+    points = sorted(u for diagram in diagrams for u in diagram.sweep.tipping_points)
+    if several:
+        where = f" in {several} of the {len(diagrams)} questions traced" * (len(diagrams) > 1)
+        said = f"Somewhere {span} the mean field has several stable outcomes{where}."
+    else:
+        where = f", in any of the {len(diagrams)} questions traced" * (len(diagrams) > 1)
+        said = f"The mean field shows no hysteresis {span}{where}."
+    if points:
+        places = (f"{u:.3g}" + " (extrapolated)" * (not low <= u <= high) for u in points)
+        said += f" Its tipping points are at u = {', '.join(places)}."
+    else:
+        said += " It has no tipping point there."
+    if restless:
+        said += " At some values of u it never comes to rest."
+    return f"{said} {settling(outlook)}"
