@@ -1,11 +1,14 @@
 """Running one function over a batch: in blocks of a fixed shape, on every device."""
 
+import math
 import os
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,44 +52,41 @@ class Batched:
         self._block = min(most, fits)
         self._threads = min(_cores(), fits) if on_cpu and len(devices) == 1 else 1
         self._mesh = Mesh(np.array(devices), ("batch",))
-        self._program = _program(function, self._mesh, self._block, vectorise)
+        self._key = (function, self._mesh, self._block, vectorise)
         with float64():
-            self._shared = self._place(shared, PartitionSpec())
+            self._shared, self._structure = jax.tree.flatten(self._place(shared, PartitionSpec()))
 
     def __call__(self, members: Any, keep: Callable[[Any], Any] = lambda result: result) -> Any:
         """The results, stacked as NumPy arrays. `keep` trims each block's before that."""
         leaves, structure = jax.tree.flatten(members)
+        program = _program(*self._key, self._structure, _Layout.of(structure, leaves, skip=1))
         total, step = len(leaves[0]), self._block * self._mesh.size
-        if self._threads > 1 and total > 4:
+        if self._threads > 1 and total > 3:
             step = min(step, -(-total // self._threads))
 
         def run(first: int) -> Any:
-            return keep(self._run(structure, leaves, first, min(step, total - first)))
+            return keep(self._run(program, [leaf[first : first + step] for leaf in leaves]))
 
-        starts = range(0, total, step)
-        if len(starts) == 1:
+        if total <= step:
             return run(0)
-        if self._threads == 1:
-            parts = [run(first) for first in starts]
+        if self._threads > 1:
+            parts = _shared_out(run, range(0, total, step), self._threads)
         else:
-            # An empty block compiles the code, if need be, so that the threads do not all do so.
-            self._run(structure, leaves, 0, 0)
-            with ThreadPoolExecutor(self._threads) as pool:
-                parts = list(pool.map(run, starts))
+            parts = [run(first) for first in range(0, total, step)]
         return jax.tree.map(lambda *blocks: np.concatenate(blocks), *parts)
 
-    def _run(self, structure: Any, leaves: list[np.ndarray], first: int, count: int) -> Any:
+    def _run(self, program: Any, leaves: list[np.ndarray]) -> Any:
         # Members are dealt out like cards, so that a short block still uses every device.
-        devices = self._mesh.size
+        count, devices = len(leaves[0]), self._mesh.size
         seats = np.arange(devices * self._block).reshape(self._block, devices).T
-        rows = first + seats.ravel().clip(max=max(count - 1, 0))
-        block = ((seats < count).sum(1), structure.unflatten([leaf[rows] for leaf in leaves]))
+        rows = np.concatenate([leaf.reshape(count, -1) for leaf in leaves], axis=1, dtype=float)
+        block = (seats < count).sum(1), rows[np.minimum(seats.ravel(), count - 1)]
         with float64():
             if devices > 1:
                 block = self._place(block, PartitionSpec("batch"))
-            results = self._program(self._shared, *block)
-            order = np.argsort(seats.ravel())[:count]
-            return jax.tree.map(lambda result: np.asarray(result)[order], results)
+            packed = program(self._shared, *block)
+        filled = np.asarray(packed.rows)[np.argsort(seats.ravel())[:count]]
+        return packed.layout.unpack(filled)
 
     def _place(self, tree: Any, spec: PartitionSpec) -> Any:
         if self._mesh.size == 1:
@@ -103,21 +103,55 @@ def take(tree: Any, rows: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[rows], tree)
 
 
-@cache
-def _program(function: Callable[[Any, Any], Any], mesh: Mesh, block: int, vectorise: bool) -> Any:
-    traced_once = jax.jit(function)
+class _Layout(NamedTuple):
+    """How a tree of arrays lies in one row of floats.
 
-    def on_one_device(shared: Any, count: Any, members: Any) -> Any:
+    Passing each small array to the device and back would take longer than a short computation.
+    """
+
+    structure: Any
+    shapes: tuple[tuple[int, ...], ...]
+    dtypes: tuple[np.dtype, ...]
+
+    @classmethod
+    def of(cls, structure: Any, leaves: list[Any], skip: int = 0) -> "_Layout":
+        return cls(structure, tuple(x.shape[skip:] for x in leaves), tuple(x.dtype for x in leaves))
+
+    def unpack(self, rows: Any) -> Any:
+        leaves, stop = [], 0
+        for shape, dtype in zip(self.shapes, self.dtypes, strict=True):
+            start, stop = stop, stop + math.prod(shape)
+            leaf = rows[..., start:stop].reshape(rows.shape[:-1] + shape)
+            leaves.append(leaf.astype(dtype, copy=False))
+        return self.structure.unflatten(leaves)
+
+
+class _Packed(eqx.Module):
+    rows: Any
+    layout: _Layout = eqx.field(static=True)
+
+
+@cache
+def _program(
+    function: Any, mesh: Mesh, block: int, vectorise: bool, shared_structure: Any, layout: _Layout
+) -> Any:
+    @jax.jit
+    def one(shared: list[Any], row: Any) -> _Packed:
+        result = function(shared_structure.unflatten(shared), layout.unpack(row))
+        leaves, structure = jax.tree.flatten(result)
+        row = jnp.concatenate([leaf.ravel() for leaf in leaves], dtype=float)
+        return _Packed(row, _Layout.of(structure, leaves))
+
+    def on_one_device(shared: list[Any], count: Any, rows: Any) -> _Packed:
         if vectorise:
-            return jax.vmap(function, in_axes=(None, 0))(shared, members)
+            return jax.vmap(one, in_axes=(None, 0))(shared, rows)
+        sample = one.eval_shape(shared, rows[0])
 
         def fill(i: Any, results: Any) -> Any:
-            result = traced_once(shared, take(members, i))
-            return jax.tree.map(lambda stack, one: stack.at[i].set(one), results, result)
+            return jax.lax.dynamic_update_index_in_dim(results, one(shared, rows[i]).rows, i, 0)
 
-        shapes = traced_once.eval_shape(shared, take(members, 0))
-        empty = jax.tree.map(lambda one: jnp.zeros((block, *one.shape), one.dtype), shapes)
-        return jax.lax.fori_loop(0, count[0], fill, empty)
+        empty = jnp.empty((block, sample.rows.size))
+        return _Packed(jax.lax.fori_loop(0, count[0], fill, empty), sample.layout)
 
     if mesh.size == 1:
         return jax.jit(on_one_device)
@@ -126,6 +160,34 @@ def _program(function: Callable[[Any, Any], Any], mesh: Mesh, block: int, vector
         on_one_device, mesh=mesh, in_specs=(whole, split, split), out_specs=split, check_vma=False
     )
     return jax.jit(sharded, out_shardings=NamedSharding(mesh, whole))
+
+
+def _shared_out(work: Callable[[int], Any], items: range, threads: int) -> list[Any]:
+    """Map over `items` on this thread and some others, each taking the next that is left."""
+    results, waiting = {}, deque(items)
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    item = waiting.popleft()
+                except IndexError:
+                    return
+                results[item] = work(item)
+        finally:
+            # An error or an interrupt on one thread stops the others too.
+            waiting.clear()
+
+    others = [_pool().submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    drain()
+    for other in others:
+        other.result()
+    return [results[item] for item in items]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores())
 
 
 def _cores() -> int:

@@ -69,7 +69,7 @@ def net_flow(
     k = rho.shape[-1]
     leaves, enters = moves(k)
     flows = jnp.repeat(rho, k - 1, axis=-1) * chances
-    return flows @ (np.eye(k)[enters] - np.eye(k)[leaves])
+    return (flows[..., None] * (np.eye(k)[enters] - np.eye(k)[leaves])).sum(-2)
 
 
 def generator(chances: Float[Array, "*class move"], k: int, xp: Any = jnp) -> Any:

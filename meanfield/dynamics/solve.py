@@ -114,7 +114,7 @@ class _Job:
         batched = Batched(integrate, course, size=size, shard=self.is_batch)
         return batched(
             take(self.members, rows),
-            lambda path: path if by_class else path._replace(by_class=None),
+            lambda path: path if by_class else jax.tree.map(np.copy, path._replace(by_class=None)),
         )
 
 

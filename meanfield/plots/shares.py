@@ -28,8 +28,35 @@ def plot_shares(
         if len(shares) > 1:
             low, high = np.quantile(shares[..., i], [0.05, 0.95], axis=0)
             ax.fill_between(times, low, high, color=colour, alpha=0.18, linewidth=0)
+    _label(ax, clock)
+    return figure
+
+
+def plot_both(
+    times: Float[np.ndarray, " time"],
+    mean_field: Float[np.ndarray, "time state"],
+    simulated: Sequence[Float[np.ndarray, "time state"]],
+    states: Sequence[str],
+    *,
+    clock: str,
+    ax: Axes | None = None,
+) -> Figure:
+    """The mean field, beside the mean and the band of the simulated runs if there are any."""
+    figure, ax = axes(ax)
+    plot_shares(times, mean_field[None], states, clock=clock, ax=ax)
+    if simulated:
+        rising = np.argsort(times)
+        mean, low, high = (values[rising].T for values in simulated)
+        for i, colour in enumerate(state_colours(states)):
+            ax.plot(times[rising], mean[i], "--", color=colour, linewidth=1.1)
+            ax.fill_between(times[rising], low[i], high[i], color=colour, alpha=0.18, linewidth=0)
+        ax.plot([], [], "k--", linewidth=1.1, label="simulated, with 90% band")
+        _label(ax, clock)
+    return figure
+
+
+def _label(ax: Axes, clock: str) -> None:
     ax.set_xlabel("round" if clock == "rounds" else "time (updates per agent)")
     ax.set_ylabel("share of agents")
     ax.set_ylim(-0.02, 1.02)
-    ax.legend(frameon=False)
-    return figure
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=6)

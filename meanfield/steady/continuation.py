@@ -163,10 +163,10 @@ def refine(problem: Problem, coarse: Points, target: float) -> tuple[Points, np.
         guess, shares = cubics(np.full(len(split), 0.5), np.arange(len(split)))
         tolerance = np.clip(1e-5 * cubics.length, 1e-10, 1e-6)
         middle, converged = correct(problem, left.member, guess, cubics.chord, tolerance, True)
-        off = np.abs(np.hstack([middle.z - guess, middle.shares - shares])).sum(1)
+        off = np.abs(np.hstack([middle.z - guess, middle.shares - shares])).max(1)
         good = converged & (np.linalg.norm(middle.z - guess, axis=1) < cubics.length / 4)
         # Halving divides a cubic's error by 16, and a steep curve magnifies it at a fixed p.
-        middle.misfit[:] = off / (12 * np.maximum(np.abs(middle.tangent[:, -1]), 1e-3))
+        middle.misfit[:] = off / (8 * np.maximum(np.abs(middle.tangent[:, -1]), 1e-3))
         middle.curve[:] = left.curve
         points.misfit[split[good]] = middle.misfit[good]
         # Newton's method may fail on a short segment, where two curves cross.

@@ -27,9 +27,7 @@ class Interpolated(AbstractRule):
     counts: Float[np.ndarray, "state class row"]
     links: tuple[Float[np.ndarray, "class *earlier order node"], ...]
 
-    def __init__(
-        self, degrees: Sequence[int], k: int, order: int, rough: bool
-    ) -> None:
+    def __init__(self, degrees: Sequence[int], k: int, order: int, rough: bool) -> None:
         counts, links = np.array(degrees)[:, None], []
         for _ in range(k - 1):
             left = counts[..., -1]

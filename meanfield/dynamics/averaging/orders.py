@@ -14,7 +14,7 @@ from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.terms import Traits
 
 # Short, so that most kernels share an order and with it their compiled code.
-LADDER = (8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
+LADDER = (8, 13, 18, 26, 36, 50, 64, 128, 256, 1024)
 
 
 def as_order(order: Any) -> Order | None:

@@ -1,0 +1,137 @@
+"""The arguments that `forecast` and `sweep` share: a saved kernel, a graph, and text for numbers."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from meanfield.data.errors import InputError, notice
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from meanfield.data.wiring import Wiring
+    from meanfield.dynamics.population import Population
+    from meanfield.kernels.logit import Logit
+
+KernelArgument = Annotated[Path, typer.Argument(metavar="KERNEL", help="A saved kernel.")]
+GraphArgument = Annotated[
+    Path, typer.Argument(metavar="GRAPH", help="Who speaks to whom: GraphML, an edge list, ….")
+]
+NodesOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A table of the agents' traits.")
+]
+UndirectedOption = Annotated[bool, typer.Option("--undirected", help="Run edges both ways.")]
+StubbornOption = Annotated[
+    str | None,
+    typer.Option(metavar="ATTRIBUTE", help="Holds the state of agents who never change."),
+]
+ClockOption = Annotated[
+    str | None,
+    typer.Option(metavar="node|edge|rounds", help="By default the kernel's own, else node."),
+]
+StartOption = Annotated[
+    str | None,
+    typer.Option(metavar="T=0.3,H=0.7", help="By default, the kernel's own first answers."),
+]
+QuestionOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="One of the questions that the kernel was fit on."),
+]
+OutOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as CSV.")]
+PlotOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the figure as PNG, SVG or PDF.")
+]
+
+
+def open_kernel(path: Path, question: str | None) -> "Logit":
+    """A saved kernel, or that of one of its questions."""
+    from meanfield.kernels.effects import for_question
+    from meanfield.kernels.files import load
+
+    kernel = load(path)
+    return kernel if question is None else for_question(kernel, question)
+
+
+def open_network(
+    path: Path, nodes: Path | None, undirected: bool, stubborn: str | None, *kernels: Any
+) -> tuple["Wiring", "Population"]:
+    """A graph, and its agents grouped by the attributes that these kernels read."""
+    from meanfield.data.graphs import read_graph
+    from meanfield.data.wiring import read_wiring
+    from meanfield.dynamics.population import Population, attributes_read
+
+    wiring = read_wiring(read_graph(path, nodes=nodes, undirected=undirected))
+    try:
+        by = attributes_read(wiring, *kernels)
+    except InputError as error:
+        raise InputError(f"{path}: {error} Traits can come from a table, with --nodes.") from None
+    return wiring, Population.from_graph(wiring, by, stubborn=stubborn)
+
+
+def parse_numbers(text: str, option: str, points: int = 201) -> "np.ndarray":
+    """One number, a list `A,B,C`, or a grid `LOW:HIGH` or `LOW:HIGH:POINTS`."""
+    import numpy as np
+
+    try:
+        if ":" in text:
+            low, high, *rest = text.split(":")
+            (count,) = rest or [str(points)]
+            values = np.linspace(float(low), float(high), int(count))
+        else:
+            values = np.array(text.split(",") if "," in text else text, dtype=float)
+    except ValueError:
+        values = np.array(np.nan)
+    if not values.size or not np.isfinite(values).all():
+        raise InputError(
+            f'{option} is "{text}". Give a number, a list like 0,0.5,1 or a grid like 0:2:201.'
+        )
+    return values
+
+
+def parse_start(text: str | None) -> Any:
+    """`T=0.3,H=0.7`, shares in the order of the states, or the one state that everybody holds."""
+    if text is None or not {"=", ","} & set(text):
+        return text
+    if "=" not in text:
+        return parse_numbers(text, "--start")
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    try:
+        shares = {state.strip(): float(share) for state, _, share in pairs}
+    except ValueError:
+        shares = {}
+    if len(shares) < len(pairs):
+        raise InputError(f'--start is "{text}". Give each state\'s share once, as in T=0.3,H=0.7.')
+    return shares
+
+
+def note_extrapolation(kernel: "Logit", u: "np.ndarray") -> None:
+    """Say so if u leaves the range that the kernel was fitted on."""
+    match (kernel.ranges or {}).get("u"):
+        case [int() | float() as low, int() | float() as high] if u.min() < low or u.max() > high:
+            notice(f"The kernel was fitted on u from {low:g} to {high:g}. Beyond is extrapolation.")
+
+
+def check_outputs(out: Path | None, plot: Path | None) -> None:
+    """Refuse, before any work, a file that could not be written or would replace another."""
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--plot is {plot}. End the name with .png, .svg or .pdf.")
+    for path in (out, plot):
+        if path is not None and path.exists():
+            raise InputError(f"{path} exists, and is left as it is. Choose another name.")
+
+
+def write_outputs(table: Any, draw: Any, out: Path | None, plot: Path | None) -> None:
+    """Write a table, and the figure that `draw` makes on the axes that it is given."""
+    try:
+        for path in (out, plot):
+            if path is not None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+        if out is not None:
+            table.to_csv(out, index=False)
+        if plot is not None:
+            from matplotlib.figure import Figure
+
+            draw(Figure(figsize=(6.4, 4), layout="constrained").subplots()).savefig(plot, dpi=150)
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be written: {error.strerror}.") from None

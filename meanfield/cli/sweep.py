@@ -1,0 +1,101 @@
+"""The `sweep` command."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from meanfield.cli import scenario
+from meanfield.cli.output import JsonOption, print_json, print_table, spinner
+from meanfield.data.errors import InputError, notice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from meanfield.kernels.logit import Logit
+
+_SHOWN = 11
+
+
+def sweep(
+    kernel: scenario.KernelArgument,
+    graph: scenario.GraphArgument,
+    u: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW:HIGH:POINTS",
+            help="The control's grid, or its one value. By default the fitted range, else 0:1.",
+        ),
+    ] = None,
+    over: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TERM=LOW:HIGH:POINTS", help="A coefficient to sweep."),
+    ] = None,
+    clock: scenario.ClockOption = None,
+    start: scenario.StartOption = None,
+    question: scenario.QuestionOption = None,
+    nodes: scenario.NodesOption = None,
+    undirected: scenario.UndirectedOption = False,
+    stubborn: scenario.StubbornOption = None,
+    out: scenario.OutOption = None,
+    plot: scenario.PlotOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Find where a network settles, and where it tips, as u or a coefficient varies.
+
+    \b
+    Examples:
+      meanfield sweep kernel.json network.graphml --u 0:2:201 --plot branches.png
+      meanfield sweep kernel.json network.graphml --u 0:2 --over share=1:6:51 --out phases.csv
+    """
+    scenario.check_outputs(out, plot)
+    with spinner("Tracing the branches"):
+        from meanfield.steady.sweep import sweep as sweep_kernel
+
+        law = scenario.open_kernel(kernel, question)
+        if law.effects:
+            notice("Questions differ, and this is the median one. Choose another with --question.")
+        pairs = [text.rpartition("=") for text in over or []]
+        if not all(term for term, _, _ in pairs):
+            raise InputError("--over needs a term and its grid, as in --over share=1:6:51.")
+        grids = {term: scenario.parse_numbers(grid, "--over", 51) for term, _, grid in pairs}
+        control = scenario.parse_numbers(u or _usual_u(law, bool(grids)), "--u")
+        control = control if grids else control.reshape(-1)
+        scenario.note_extrapolation(law, control)
+        first = law.initial if start is None and (clock or law.clock) == "edge" else None
+        _, population = scenario.open_network(graph, nodes, undirected, stubborn, law, first)
+        begin = scenario.parse_start(start)
+        result = sweep_kernel(law, population, u=control, over=grids, clock=clock, start=begin)
+        table = result.to_frame()
+    scenario.write_outputs(table, result.plot, out, plot)
+    if json:
+        print_json(_content(result, table))
+        return
+    print(result)
+    if hasattr(result, "hysteresis"):
+        print_table(_thinned(table), "\nEquilibria (--out or --json gives every row)")
+    if len(result.bifurcations):
+        print_table(result.bifurcations, "\nBifurcations")
+
+
+def _usual_u(kernel: "Logit", fixed: bool) -> str:
+    """The fitted range of u, or its middle while a coefficient is swept."""
+    match (kernel.ranges or {}).get("u"):
+        case [int() | float() as low, int() | float() as high]:
+            return str((low + high) / 2) if fixed else f"{low}:{high}"
+    return "0" if fixed else "0:1"
+
+
+def _content(result: Any, table: "pd.DataFrame") -> dict[str, Any]:
+    names = ("parameter", "tipping_points", "multistable", "hysteresis", "bifurcations", "error")
+    content = {name: getattr(result, name) for name in names if hasattr(result, name)}
+    return content | {"equilibria": table}
+
+
+def _thinned(table: "pd.DataFrame") -> "pd.DataFrame":
+    """The rows at a few evenly spaced values of the parameter."""
+    import numpy as np
+
+    parameter = table.iloc[:, 0]
+    grid = np.unique(parameter)
+    shown = grid[np.linspace(0, len(grid) - 1, _SHOWN).round().astype(int)]
+    return table[parameter.isin(shown)].filter(regex="^(?!theta_)")

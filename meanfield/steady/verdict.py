@@ -1,0 +1,108 @@
+"""What `contraction` returns."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+ASSUMPTIONS = {
+    "A1": "monotone social influence: hearing more of the first state must not count against it",
+    "A2": "smoothness: utilities must have a bounded slope in the share heard",
+    "A3": "non-degenerate switching: every agent must have some chance to change",
+    "A4": "incentive direction: raising u must not count against the first state",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contraction:
+    """Whether Φ contracts. Over a grid of u, or a batch of kernels, each value is an array.
+
+    The theorem is for two states. With more, its quantities are None.
+
+    Attributes:
+        slope: The supremum of ‖Φ′‖, in the 1-norm along the simplex.
+        ceiling: A proved upper bound on the slope, or None if the slope was only sampled.
+        s_h, s_t: S_H and S_T, the steepest ∂Δ/∂q from the second state and from the first.
+        eta: η, the least A + B.
+        assumptions: Whether each of "A1" to "A4" holds.
+        error: The estimated numerical error in `slope` at the points sampled.
+        failures: Why each failed member failed. Its values are masked, and its row left out.
+    """
+
+    u: Any
+    slope: Any
+    ceiling: Any
+    s_h: Any
+    s_t: Any
+    eta: Any
+    assumptions: dict[str, Any]
+    error: float
+    failures: dict[int, str]
+
+    @property
+    def bound(self) -> Any:
+        """The theorem's bound on the slope, max(S_H, S_T) / 4η. It is infinite where η is 0."""
+        if self.eta is None:
+            return None
+        steepest = np.maximum(self.s_h, self.s_t)
+        with np.errstate(over="ignore"):
+            return _plain(steepest / np.maximum(4 * self.eta, 5e-324))
+
+    @property
+    def unique(self) -> Any:
+        """Whether the slope is below 1. If it is not, there may still be just one equilibrium."""
+        return _plain(self.slope < 1)
+
+    @property
+    def proved(self) -> Any:
+        """Whether uniqueness is proved for all θ, and not only seen at the points sampled."""
+        return self.unique & (False if self.ceiling is None else self.ceiling < 1)
+
+    @property
+    def failed(self) -> list[str]:
+        """The assumptions that fail anywhere."""
+        return [name for name, holds in self.assumptions.items() if not np.all(holds)]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each u."""
+        columns = {"u": self.u, "slope": self.slope, "unique": self.unique, "proved": self.proved}
+        columns |= {"ceiling": self.ceiling, "bound": self.bound, "S_H": self.s_h, "S_T": self.s_t}
+        columns |= {"eta": self.eta, **self.assumptions}
+        given = {name: np.ravel(np.asarray(x)) for name, x in columns.items() if x is not None}
+        return pd.DataFrame(given).drop(index=list(self.failures))
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """The slope and the theorem's bound against u."""
+        from meanfield.plots.slopes import plot_slopes
+
+        frame = self.to_frame().sort_values("u")
+        return plot_slopes(frame["u"], frame["slope"], frame.get("bound"), ax=ax)
+
+    def __repr__(self) -> str:
+        frame = self.to_frame()
+
+        def span(column: str) -> str:
+            ends = dict.fromkeys(f"{x:.4g}" for x in (frame[column].min(), frame[column].max()))
+            return f"{column} {' to '.join(ends)}"
+
+        shown = [name for name in ("u", "slope", "bound", "S_H", "S_T", "eta") if name in frame]
+        cases = {
+            "One equilibrium, proved": frame["proved"],
+            "One equilibrium, by sampling the slope (not proved)": frame["unique"]
+            > frame["proved"],
+            "Not a contraction, so see equilibria for how many there are": ~frame["unique"],
+        }
+        lines = [f"Contraction({', '.join(map(span, shown))})"]
+        for text, where in cases.items():
+            if where.any():
+                lines.append(text + ("." if where.all() else f": {where.sum()} of {len(where)}."))
+        return "\n".join(lines + [f"{name} fails ({ASSUMPTIONS[name]})." for name in self.failed])
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
