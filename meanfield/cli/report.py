@@ -49,4 +49,6 @@ def print_summary(summary: Mapping[str, Any], *, json: bool) -> None:
     if json:
         print_json(summary)
     else:
-        print(*summary["findings"], f"The report is {summary['report']}", sep="\n\n")
+        for topic, finding in summary["findings"].items():
+            print(f"{topic.capitalize()}: {finding}\n")
+        print(f"The report is {summary['report']}")

@@ -90,10 +90,14 @@ def _part(found: Analysis, name: str, needs: list[str] | None = None) -> Iterato
 
 
 def _network(found: Analysis) -> Network | None:
-    """The run whose shares moved furthest."""
+    """Among the runs at the highest u, the one in which answers changed most often."""
     if not found.observed:
         return None
-    run = (found.shares_at(-1) - found.shares_at(0)).abs().sum(axis=1).idxmax()
+    runs, moves = found.runs.loc[list(found.observed)], found.log.transitions
+    if len(runs) > 1:
+        changes = (moves["from"] != moves["to"]).groupby(moves["run"]).sum()
+        runs = runs.assign(changes=changes).sort_values(["u", "changes"], ascending=False)
+    run = runs.index[0]
     try:
         graph = found.log.graph(run)
     except InputError:

@@ -1,6 +1,7 @@
 """From a log on disk to a report on disk."""
 
 import os
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,7 +48,7 @@ def write_report(
         scores = {"runs": len(by_run), **by_run.mean().to_dict()}
     summary = {
         "report": out,
-        "findings": list(findings(found, law).values()),
+        "findings": findings(found, law),
         "scores": scores,
         "missing": found.missing,
         "notices": notices,
@@ -71,8 +72,11 @@ def _recorded_notices() -> Iterator[list[str]]:
 
 
 def _require_replaceable(out: Path) -> None:
+    """Fail before the work, if `out` cannot be written or is anything but an earlier report."""
     with _writing(out):
         if not out.exists():
+            folder = next(parent for parent in out.absolute().parents if parent.exists())
+            tempfile.TemporaryFile(dir=folder).close()
             return
         if out.is_file():
             with out.open("rb") as file:

@@ -27,8 +27,8 @@ _MOST_RUNS = 200
 _MOST_TIMES = 41
 # Each shape of network is compiled anew, which takes seconds.
 _MOST_SHAPES = 6
-# Agents and edges times rounds, over all runs: about a minute of simulation on two cores.
-_MOST_WORK = 2e7
+# Agents and edges times rounds, over all the runs that are forecast.
+_MOST_WORK = 2e6
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,11 @@ def forecast_held_out(
         raise UnavailableError(
             "No held-out run starts at time 0 and keeps to one question and one value of u."
         )
-    cases = _affordable([_case(log, runs, observed, run) for run in sample(usable, _MOST_RUNS)])
+    # The first run stands for the others, because even building a large network takes long.
+    affordable = np.clip(_MOST_WORK // _case(log, runs, observed, usable[0]).work, 1, _MOST_RUNS)
+    cases = [_case(log, runs, observed, run) for run in sample(usable, int(affordable))]
+    shapes = dict(Counter(case.shape for case in cases).most_common(_MOST_SHAPES))
+    cases = [case for case in cases if case.shape in shapes]
     kernel = fit(log.select(runs=parts.fitted)).kernel
     forecasts = []
     for case in cases:
@@ -106,16 +110,10 @@ def _case(log: Log, runs: pd.DataFrame, observed: Mapping[str, pd.DataFrame], ru
     return _Case(run, question, float(u), shares, read_wiring(graph), start, is_partial)
 
 
-def _affordable(cases: list[_Case]) -> list[_Case]:
-    """The cases of the commonest shapes, thinned if they would take long."""
-    shapes = dict(Counter(case.shape for case in cases).most_common(_MOST_SHAPES))
-    cases = [case for case in cases if case.shape in shapes]
-    return sample(cases, max(1, int(_MOST_WORK / np.mean([case.work for case in cases]))))
-
-
 def _forecast(fitted: Logit, case: _Case) -> Forecast:
     wiring, times = case.wiring, case.observed.index.to_numpy()
-    holds = np.eye(len(fitted.states))[[fitted.states.index(case.start[a]) for a in wiring.agents]]
+    first = [fitted.states.index(case.start[str(agent)]) for agent in wiring.agents]
+    holds = np.eye(len(fitted.states))[first]
     kernels = _kernels(fitted, case, holds)
     population, classes = classify(wiring, attributes_read(wiring, fitted), None)
     by_class = pd.DataFrame(holds).groupby(classes).mean().to_numpy()

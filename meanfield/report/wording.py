@@ -14,6 +14,8 @@ _COLLECTED = {"T": "truthful", "H": "hallucinating", "D": "doesn't know"}
 _GRADED = {"T": "right", "H": "wrong", "D": "doesn't know"}
 # Five points of share is a miss that would change what a reader concludes.
 _FAR = 0.05
+# A forecast that keeps this much of the baseline's error has gained little.
+_LITTLE = 0.8
 
 
 def counted(number: float, noun: str) -> str:
@@ -31,14 +33,14 @@ def findings(found: Analysis, law: list[Effect]) -> dict[str, str]:
     """The headline of each part that could be made."""
     said = {}
     if found.observed:
-        said["Outcome"] = _outcome(found)
+        said["outcome"] = _outcome(found)
     if found.held_out:
-        said["Forecast"] = _skill(found.held_out)
+        said["forecast"] = _skill(found.held_out)
     elif found.observed:
-        said["Forecast"] = f"None was tested. {found.missing['forecast']}"
-    said["Law"] = _law(law) if law else f"None was fitted. {found.missing['law']}"
+        said["forecast"] = f"None was tested. {found.missing['forecast']}"
+    said["law"] = _law(law) if law else f"None was fitted. {found.missing['law']}"
     if found.outlook:
-        said["Equilibria"] = _tipping(found.outlook)
+        said["equilibria"] = _tipping(found.outlook)
     return said
 
 
@@ -56,8 +58,8 @@ def held_out_method(held_out: HeldOut, *, same_seed: bool) -> str:
         sentences.append("All runs have one seed, so this does not test a new network.")
     if scored < len(parts.held_out):
         sentences.append(
-            f"Only {scored:,} of them were forecast and scored: a sample, from the commonest sizes "
-            "of network."
+            f"Only {scored:,} were forecast and scored: a sample of those with first answers and "
+            "one value of u, from the commonest sizes of network."
         )
     if held_out.unseen:
         sentences.append(
@@ -76,14 +78,15 @@ def misses(scores: pd.DataFrame) -> list[str]:
     """Where the forecasts are off."""
     mean, said = scores.mean(), []
     for method, name in (("simulator", "simulator"), ("mean_field", "mean field")):
-        if mean[method] >= mean["no_change"]:
-            said.append(f"The {name} does no better than assuming that nothing changes.")
+        if mean[method] >= _LITTLE * mean["no_change"]:
+            gain = "little" if mean[method] < mean["no_change"] else "no"
+            said.append(f"The {name} does {gain} better than assuming that nothing changes.")
     if mean["mean_field"] > max(1.25 * mean["simulator"], mean["simulator"] + 0.005):
         said.append(
             "The mean field is further off than the simulator, which uses the same law but knows "
             "who is next to whom. Prefer the simulator on networks like these."
         )
-    if mean["coverage"] < 0.8:
+    if mean["coverage"] < 0.85:
         said.append("The simulator's band is too narrow: real runs stray further than it allows.")
     if (far := scores["simulator"] > _FAR).any():
         said.append(
@@ -105,15 +108,19 @@ def settling(outlook: Outlook) -> str:
     )
     if max(gaps) <= _FAR:
         return distance
-    return f"{distance} That is far: the runs had not settled, or the mean field is off."
+    return f"{distance} Either the runs had not settled, or the mean field is off for them."
 
 
 def _outcome(found: Analysis) -> str:
     state, name = found.log.states[0], state_names(found.log)[0]
     first, last = found.shares_at(0)[state], found.shares_at(-1)[state]
     over = f", on average over {counted(len(last), 'run')}" if len(last) > 1 else ""
+    if len(last) < len(found.log.runs):
+        over += (
+            f" (leaving out {len(found.log.runs) - len(last):,} with answers at one time or none)"
+        )
     said = (
-        f"The share of agents in state {name} went from {first.mean():.0%} at the start to "
+        f"The share of agents in state {name} was {first.mean():.0%} at the start and "
         f"{last.mean():.0%} at the end{over}."
     )
     by_u = last.groupby(found.runs["u"]).mean()
@@ -133,8 +140,8 @@ def _skill(held_out: HeldOut) -> str:
         f"{mean['mean_field']:.3f}, against {mean['no_change']:.3f} for assuming that nothing "
         "changes."
     )
-    if min(mean["simulator"], mean["mean_field"]) >= mean["no_change"]:
-        said += " Neither beats that baseline."
+    if (best := min(mean["simulator"], mean["mean_field"])) >= _LITTLE * mean["no_change"]:
+        said += " That is little gain." if best < mean["no_change"] else " That is no gain."
     return f"{said} The simulator's 90% band held {mean['coverage']:.0%} of the observations."
 
 

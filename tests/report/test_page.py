@@ -1,0 +1,111 @@
+import base64
+import html
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import networkx as nx
+import pandas as pd
+import pytest
+
+from meanfield.data.errors import Notice
+from meanfield.report import figures
+from meanfield.report.build import write_report
+from tests.inference.agents import transitions
+from tests.report.logs import collected, followers
+
+HOSTILE = '<script>alert("$\\x{")</script>'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.source, self.tags, self.attributes = path.read_text(encoding="utf-8"), [], []
+        self.text = " ".join(html.unescape(re.sub("<[^>]*>", " ", self.source)).split())
+        self.feed(self.source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    @property
+    def images(self):
+        sources = [value for name, value in self.attributes if name == "src"]
+        return [base64.b64decode(s.removeprefix("data:image/svg+xml;base64,")) for s in sources]
+
+
+def report_on(table, folder, **options):
+    table.to_csv(folder / "log.csv", index=False)
+    report = write_report(folder / "log.csv", folder / "report.html", **options)
+    return report, Page(folder / "report.html")
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    table = followers(push=1, states=(HOSTILE, "_{{ 7 + 7 }}"))
+    table["run"] = HOSTILE + table["run"].astype(str)
+    return report_on(table, tmp_path_factory.mktemp("hostile"), edges="complete")
+
+
+def test_every_part_is_made_and_the_findings_lead(hostile):
+    report, page = hostile
+    assert report.summary["missing"] == {}
+    assert list(report.summary["findings"]) == ["outcome", "forecast", "law", "equilibria"]
+    for finding in report.summary["findings"].values():
+        assert page.text.index(finding) < page.text.index("1. What happened")
+    assert "measured from -1 to 1; anything beyond that is extrapolation" in page.text
+    assert len(page.images) == 4 + 1 + 2
+
+
+def test_users_text_stays_text(hostile):
+    _, page = hostile
+    assert "script" not in page.tags
+    assert HOSTILE in page.text
+    assert "_{{ 7 + 7 }}" in page.text
+    assert not any(b"script" in image for image in page.images)
+
+
+def test_nothing_is_fetched(hostile):
+    _, page = hostile
+    links = [value for name, value in page.attributes if name in ("src", "href")]
+    for image in page.images:
+        for element in ElementTree.fromstring(image).iter():
+            links += [value for name, value in element.items() if name.endswith("href")]
+    assert links
+    assert all(link.startswith(("data:", "#")) for link in links)
+    assert not re.search(r"https?:|url\(|@import", page.source)
+
+
+@pytest.mark.parametrize(
+    ("table", "edges", "part", "reason", "images"),
+    [
+        (followers(1, share=0), "complete", "forecast", "only one run", 3),
+        (transitions(300), None, "network", "does not follow named agents", 0),
+        (followers(2).assign(answer="yes"), "complete", "law", "no choice to fit", 4),
+        (followers(2).query("round == 0"), "complete", "forecast", "beyond its first answers", 0),
+        (pd.DataFrame({"to": list("aab")}), None, "equilibria", "no control u", 0),
+    ],
+)
+def test_a_part_that_cannot_be_made_says_why(tmp_path, table, edges, part, reason, images):
+    report, page = report_on(table, tmp_path, edges=edges)
+    assert reason in report.summary["missing"][part]
+    assert report.summary["missing"][part] in page.text
+    assert report.summary["scores"] is None
+    assert len(page.images) == images
+
+
+def test_an_unfinished_folder_is_reported_as_such(tmp_path):
+    folder = collected(tmp_path / "run", u=[1], seeds=[0])
+    max(folder.glob("transitions/*")).unlink()
+    with pytest.warns(Notice):
+        write_report(folder, tmp_path / "report.html")
+    text = Page(tmp_path / "report.html").text
+    assert "is unfinished: it holds 24 of 32 decisions" in text
+    assert "Model scripted, revision 1 Seeds 0" in text
+
+
+def test_a_large_network_is_drawn_from_its_hub_outwards():
+    graph = nx.disjoint_union(nx.path_graph(500, nx.DiGraph), nx.DiGraph(nx.star_graph(20)))
+    drawn = figures._around_hub(graph)
+    assert len(drawn) == figures.MOST_AGENTS
+    assert drawn.out_degree(500) == 20
