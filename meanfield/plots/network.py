@@ -41,8 +41,10 @@ def plot_network(
     ax.add_collection(LineCollection(lines, colors="#BBBBBB", lw=width, rasterized=is_dense))
     colours = dict(zip(states, state_colours(states), strict=True))
     listeners = np.array([graph.out_degree(agent) for agent in graph]) + 1
+    x, y = np.transpose([places[agent] for agent in graph])
     ax.scatter(
-        *np.transpose([places[agent] for agent in graph]),
+        x,
+        y,
         s=min(4000 / len(graph), 250) * (listeners / listeners.mean()) ** 0.7,
         c=[colours[held[agent]] if agent in held else "white" for agent in graph],
         edgecolors=["white" if agent in held else "#555555" for agent in graph],

@@ -101,6 +101,6 @@ def _network(found: Analysis) -> Network | None:
     try:
         graph = found.log.graph(run)
     except InputError:
-        raise UnavailableError("The log does not say who hears whom; --edges can.") from None
+        raise UnavailableError("The log does not say who hears whom: add --edges.") from None
     ends = found.observed[run].index[[0, -1]]
     return Network(run, graph, {time: found.log.states_at(run, time) for time in ends})

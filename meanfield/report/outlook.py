@@ -76,8 +76,8 @@ def trace(kernel: Logit, graph: nx.DiGraph, runs: pd.DataFrame, final: pd.DataFr
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:
-    """A third further each way, though an amount stays positive and a fraction below 1."""
-    margin = (high - low) / 3
+    """About half as far again each way, though an amount stays positive and a fraction below 1."""
+    margin = float(f"{(high - low) / 2:.1g}")
     floor = 0.0 if low >= 0 else -np.inf
     ceiling = 1.0 if low >= 0 and high <= 1 else np.inf
     return max(low - margin, floor), min(high + margin, ceiling)

@@ -54,6 +54,8 @@ def held_out_method(held_out: HeldOut, *, same_seed: bool) -> str:
         f"never saw the other {len(parts.held_out):,} ({which}). Each forecast starts from the "
         "run's own first answers, on its own network."
     ]
+    if not held_out.unseen and held_out.kernel.effects:
+        sentences.append("The fit saw the same questions, so this does not test a new one.")
     if same_seed:
         sentences.append("All runs have one seed, so this does not test a new network.")
     if scored < len(parts.held_out):
@@ -112,15 +114,13 @@ def settling(outlook: Outlook) -> str:
 
 
 def _outcome(found: Analysis) -> str:
-    state, name = found.log.states[0], state_names(found.log)[0]
-    first, last = found.shares_at(0)[state], found.shares_at(-1)[state]
+    names, ends = state_names(found.log), found.shares_at(-1)
+    first, last = found.shares_at(0).iloc[:, 0], ends.iloc[:, 0]
     over = f", on average over {counted(len(last), 'run')}" if len(last) > 1 else ""
-    if len(last) < len(found.log.runs):
-        over += (
-            f" (leaving out {len(found.log.runs) - len(last):,} with answers at one time or none)"
-        )
+    if short := len(found.log.runs) - len(last):
+        over += f" (leaving out {short:,} with answers at one time or none)"
     said = (
-        f"The share of agents in state {name} was {first.mean():.0%} at the start and "
+        f"The share of agents in state {names[0]} was {first.mean():.0%} at the start and "
         f"{last.mean():.0%} at the end{over}."
     )
     by_u = last.groupby(found.runs["u"]).mean()
@@ -129,6 +129,8 @@ def _outcome(found: Analysis) -> str:
             f" It ended at {by_u.iloc[0]:.0%} with u = {by_u.index[0]:g}, and at "
             f"{by_u.iloc[-1]:.0%} with u = {by_u.index[-1]:g}."
         )
+    if (leader := ends.mean().argmax()) > 0:
+        said += f" Overall, {names[leader]} ended ahead, with {ends.mean().max():.0%}."
     return said
 
 
@@ -181,7 +183,7 @@ def _tipping(outlook: Outlook) -> str:
         said = f"The mean field shows no hysteresis {span}{where}."
     if points:
         places = (f"{u:.3g}" + " (extrapolated)" * (not low <= u <= high) for u in points)
-        said += f" Its tipping points are at u = {', '.join(places)}."
+        said += f" It has {counted(len(points), 'tipping point')}, at u = {', '.join(places)}."
     else:
         said += " It has no tipping point there."
     if restless:
