@@ -160,13 +160,11 @@ def refine(problem: Problem, coarse: Points, target: float) -> tuple[Points, np.
     while len(split := _to_split(points, final, target)):
         left = take(points, split)
         cubics = Cubics.between(left, take(points, split + 1))
-        guess, shares = cubics(np.full(len(split), 0.5), np.arange(len(split)))
+        guess, _ = cubics(np.full(len(split), 0.5), np.arange(len(split)))
         tolerance = np.clip(1e-5 * cubics.length, 1e-10, 1e-6)
         middle, converged = correct(problem, left.member, guess, cubics.chord, tolerance, True)
-        off = np.abs(np.hstack([middle.z - guess, middle.shares - shares])).max(1)
         good = converged & (np.linalg.norm(middle.z - guess, axis=1) < cubics.length / 4)
-        # Halving divides a cubic's error by 16, and a steep curve magnifies it at a fixed p.
-        middle.misfit[:] = off / (8 * np.maximum(np.abs(middle.tangent[:, -1]), 1e-3))
+        middle.misfit[:] = cubics.misfit(middle)
         middle.curve[:] = left.curve
         points.misfit[split[good]] = middle.misfit[good]
         # Newton's method may fail on a short segment, where two curves cross.

@@ -43,12 +43,8 @@ class Cubics:
     def between(cls, left: Points, right: Points) -> "Cubics":
         length = np.linalg.norm(right.z - left.z, axis=1)
         chord = (right.z - left.z) / length[:, None]
-        first, last = (np.hstack([end.z, end.shares]) for end in (left, right))
-        leaving, arriving = (
-            np.hstack([end.tangent, end.share_slopes])
-            * (length / (end.tangent * chord).sum(1))[:, None]
-            for end in (left, right)
-        )
+        first, leaving = _value_and_slope(left, chord, length)
+        last, arriving = _value_and_slope(right, chord, length)
         rise = last - first
         powers = [first, leaving, 3 * rise - 2 * leaving - arriving, leaving + arriving - 2 * rise]
         return cls(chord, length, np.array(powers))
@@ -59,6 +55,15 @@ class Cubics:
         t = tau[..., None]
         values, size = a + t * (b + t * (c + t * d)), self.chord.shape[1]
         return values[..., :size], values[..., size:]
+
+    def misfit(self, middle: Points) -> np.ndarray:
+        """The error left at a fixed p once each segment is halved at its true `middle`."""
+        a, b, c, d = self.coefficients
+        value, slope = _value_and_slope(middle, self.chord, self.length)
+        # The slope shows an error that changes sign at the middle, where the value hides it.
+        off = np.abs(value - (a + b / 2 + c / 4 + d / 8)) + np.abs(slope - (b + c + 0.75 * d))
+        # Halving divides a cubic's error by 16, and a steep curve magnifies it.
+        return off.max(1) / (12 * np.maximum(np.abs(middle.tangent[:, -1]), 1e-3))
 
     def reach(
         self, p: np.ndarray, segment: np.ndarray, low: np.ndarray, high: np.ndarray
@@ -84,6 +89,15 @@ class Cubics:
         origin = self.coefficients[0, segment, : z.shape[-1]]
         tau = ((z - origin) * self.chord[segment]).sum(-1) / self.length[segment]
         return np.linalg.norm(self(tau.clip(0, 1), segment)[0] - z, axis=-1)
+
+
+def _value_and_slope(
+    points: Points, chord: np.ndarray, length: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """z and the shares, and their derivatives by τ."""
+    speed = length / ((points.tangent * chord).sum(1) + 1e-300)
+    slopes = np.hstack([points.tangent, points.share_slopes])
+    return np.hstack([points.z, points.shares]), slopes * speed[:, None]
 
 
 def joints(points: Points) -> np.ndarray:

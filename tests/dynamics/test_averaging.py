@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+import meanfield as mf
+from benchmarks import brute_force
+from meanfield.dynamics.averaging.averager import averager
+from meanfield.dynamics.averaging.lattice import lattice, nodes
+from tests import reference
+
+
+def conformist(k, **coefficients):
+    states = [f"s{i}" for i in range(k)]
+    return mf.Logit(states, coefficients | {f"to={s}": np.sin(i) / 3 for i, s in enumerate(states)})
+
+
+def test_the_lattice_is_complete():
+    np.testing.assert_array_equal(lattice(5, 4), brute_force.lattice(5, 4))
+
+
+@pytest.mark.parametrize("order", [3, 8, 13, 50, 64])
+def test_nodes_are_distinct_counts_from_end_to_end(order):
+    for largest in range(order, 4 * order):
+        chosen = nodes(largest, order)
+        assert (len(chosen), chosen[0], chosen[-1]) == (order + 1, largest, 0)
+        assert (np.diff(chosen) < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("rule", "k", "degree", "order", "coefficients"),
+    [
+        ("Exact", 3, 12, 13, {"share": 12, "count": 1}),
+        ("Interpolated", 2, 10_000, 64, {"share": 12}),
+        ("Interpolated", 3, 300, 18, {"share": 3, "stay": 1}),
+        ("Interpolated", 4, 40, 13, {"share": 2}),
+        ("Windowed", 2, 10_000, 1024, {"share": 12, "count": 1}),
+        ("Windowed", 3, 600, 256, {"share": 12, "count": 0.5}),
+        ("Separable", 5, 30, 13, {"share": 3, "stay": 1, "from=s1*to=s0*share": 1}),
+        ("Separable", 10, 7, 26, {"share": 12, "count": 0.5}),
+    ],
+)
+def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):
+    kernel = conformist(k, **coefficients)
+    exact = reference.system(kernel, mf.Population.from_law("regular", degree=degree))
+    rules = averager((degree,), k, {}, order)
+    assert type(rules.rules[0]).__name__ == rule
+    tables = rules.tabulate(kernel, 0.0, np)
+    for theta in [reference.even(k), np.eye(k)[0], *np.random.default_rng(0).dirichlet([1] * k, 3)]:
+        expected = exact.transitions(theta)[:, ~np.eye(k, dtype=bool)]
+        np.testing.assert_allclose(rules(tables, theta, np), expected, atol=1e-7, rtol=0)
+
+
+HARD = {
+    "a hub of degree 10,000": (2, {(1, 1): 0.9999, (10_000, 10_000): 0.0001}, {"share": 4}),
+    "count terms on that hub": (2, {(1, 1): 0.9999, (10_000, 10_000): 0.0001}, {"count": 0.3}),
+    "share 12 with count terms": (3, {(2, 2): 0.99, (400, 400): 0.01}, {"share": 12, "count": 0.5}),
+    "10 states": (10, {(2, 2): 0.8, (7, 7): 0.2}, {"share": 3, "stay": 1}),
+}
+
+
+@pytest.mark.parametrize("case", HARD)
+def test_hard_cases_are_solved_within_the_tolerance(case):
+    k, joint, coefficients = HARD[case]
+    kernel, population = conformist(k, **coefficients), mf.Population.from_table(joint)
+    start, times = np.linspace(1.3, 1, k) / np.linspace(1.3, 1, k).sum(), [1, 4]
+    exact = reference.system(kernel, population)
+    path = mf.solve(kernel, population, start, times)
+    assert np.abs(path.shares - exact.solve(start, times, 1e-9, 1e-11)).max() < 1e-6
+    assert path.error <= 1e-6
+    for point in mf.equilibria(kernel, population):
+        np.testing.assert_allclose(exact.phi(point.theta), point.theta, atol=1e-6, rtol=0)
+
+
+def test_an_order_that_is_too_low_is_never_silent():
+    kernel, population = conformist(2, share=12), mf.Population.from_law("regular", degree=200)
+    with pytest.warns(mf.Notice, match="estimated numerical error"):
+        path = mf.solve(kernel, population, [0.6, 0.4], [2], order=8)
+    exact = reference.system(kernel, population).solve([0.6, 0.4], [2])
+    assert 1e-6 < np.abs(path.shares - exact).max() < path.error
+
+
+def test_an_exact_sum_that_cannot_fit_is_refused():
+    population = mf.Population.from_law("regular", degree=100)
+    with pytest.raises(mf.InputError, match="too much memory"):
+        mf.solve(conformist(10, share=1), population, "s0", [1], order="exact")
