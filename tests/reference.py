@@ -12,12 +12,12 @@ CLOCKS = ["node", "edge", "rounds"]
 quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
 
 
-def directed(hub=24):
+def directed(hub=24, density=0.05):
     """40 agents with two contexts. Some hear nobody, and agent 0 hears at least `hub`."""
-    graph = nx.gnp_random_graph(40, 0.05, seed=3, directed=True)
+    graph = nx.gnp_random_graph(40, density, seed=3, directed=True)
     graph.add_edges_from((speaker, 0) for speaker in range(1, hub + 1))
     nx.set_node_attributes(graph, {i: "ab"[i % 3 == 0] for i in graph}, "context")
-    assert min(degree for _, degree in graph.in_degree) == 0
+    graph.remove_edges_from(list(graph.in_edges(39)))
     return graph
 
 

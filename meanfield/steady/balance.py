@@ -53,9 +53,10 @@ def stationary(chances: Float[Array, "class move"], k: int) -> Float[Array, "cla
     """Each class's resting distribution, by Grassmann, Taksar and Heyman's elimination.
 
     It never subtracts, so rare moves keep their precision where a linear solve would lose it.
+    Where two states can each never be left there is no one answer, and it gives NaN.
     """
     # The floor keeps a state that cannot be left, or a chance rounded below 0, from dividing.
-    floor = float(jnp.finfo(chances.dtype).tiny) ** 0.2
+    floor = float(jnp.finfo(chances.dtype).tiny) ** 0.4
     chances = chances + jax.lax.stop_gradient(jnp.maximum(chances, 0) - chances) + floor
     rates = jnp.tensordot(chances, np.eye(k * k)[np.ravel_multi_index(moves(k), (k, k))], 1)
     rates, inflows = rates.reshape(-1, k, k), []
@@ -67,7 +68,8 @@ def stationary(chances: Float[Array, "class move"], k: int) -> Float[Array, "cla
     rho = jnp.ones_like(rates[:, 0])
     for inflow, leaving in reversed(inflows):
         rho = jnp.concatenate([rho * leaving, (rho * inflow).sum(-1, keepdims=True)], axis=-1)
-        rho = rho / rho.sum(-1, keepdims=True)
+        total = rho.sum(-1, keepdims=True)
+        rho = rho / total * jnp.where(total > 1e4 * floor, 1, jnp.nan)
     return rho
 
 
@@ -77,9 +79,10 @@ def settle(model: MeanField, tables: Any, start: Any, x: Float[Array, "phase fre
     chances = jnp.stack([model.averager(tables, theta) for theta in with_last(x, jnp)])
     moving = (model.rate > 0)[:, None]
     if len(x) == 1:
-        return Rest(jnp.where(moving, stationary(chances[0], k), start)[None], chances)
+        rho = stationary(jnp.where(moving, chances[0], 1), k)
+        return Rest(jnp.where(moving, rho, start)[None], chances)
     first, second = np.eye(k) + generator(chances, k)
-    rho = stationary(off_diagonal((first @ second).transpose(1, 2, 0)).T, k)
+    rho = stationary(jnp.where(moving, off_diagonal((first @ second).transpose(1, 2, 0)).T, 1), k)
     return Rest(
         jnp.where(moving, jnp.stack([rho, rho + net_flow(rho, chances[0])]), start), chances
     )

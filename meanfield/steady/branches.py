@@ -6,6 +6,7 @@ import numpy as np
 
 from meanfield.dynamics.batches import take
 from meanfield.steady.balance import with_last
+from meanfield.steady.continuation import BRACKET
 from meanfield.steady.curves import Cubics, Points, joints
 
 
@@ -46,9 +47,10 @@ class Events(NamedTuple):
 
 
 class Branches:
-    """A branch runs from one fold, or one end of the range, to the next."""
+    """A branch runs from one fold, or one end of the range, to the next. The range is 0 to `end`."""
 
-    def __init__(self, points: Points) -> None:
+    def __init__(self, points: Points, end: float) -> None:
+        self.end = end
         self._point = joints(points)
         left, right = take(points, self._point), take(points, self._point + 1)
         self._cubics = Cubics.between(left, right)
@@ -101,7 +103,7 @@ class Branches:
     def _ranked(self, branch: np.ndarray) -> np.ndarray:
         """Branches numbered from 0 by their mean θ, with those outside the range last."""
         label = np.unique(branch, return_inverse=True)[1]
-        weight = np.abs(np.diff(self._ends.clip(0, 1), axis=0)[0])
+        weight = np.abs(np.diff(self._ends.clip(0, self.end + 1e-9), axis=0)[0])
         theta = self._cubics(self._low, self._segment)[0][:, 0]
         mean = (np.bincount(label, weight * theta) + 2e-30) / (np.bincount(label, weight) + 1e-30)
         return np.argsort(np.argsort(mean))[label]
@@ -114,13 +116,17 @@ class Branches:
         stable = (left.modes == 0) | (right.modes == 0)
         from_below = np.where(folds, rising, rising == (left.modes == 0))
         shapes = with_last(z[:, :-1]).clip(0, 1), shares.clip(0, 1)
+        near = np.abs(z[:, None] - z).max(-1) < 2 * BRACKET
+        # At a pitchfork the determinant only touches 0, so round-off can make it look like a fold.
+        crossed = near & (kind == "crossing") & (left.curve[:, None] != left.curve)
+        kind = np.where(folds & crossed.any(1), "pitchfork", kind)
         events = Events(p, kind, *shapes, self._point[segment], stable, from_below)
         # Each of the curves that meet at a bifurcation reports it. A fold's report is kept.
         order = np.argsort(~folds, kind="stable")
-        near = np.abs(z[order, None] - z[order]).max(-1) < 2 * 1e-4
+        near = near[np.ix_(order, order)]
         both_folds = (kind[order, None] == "fold") & (kind[order] == "fold")
         repeated = np.tril(near & ~both_folds, -1).any(1)
-        order = order[~repeated & (p[order] >= 0) & (p[order] <= 1)]
+        order = order[~repeated & (p[order] >= 0) & (p[order] <= self.end)]
         return take(events, order[np.argsort(p[order])])
 
 

@@ -15,7 +15,7 @@ from meanfield.steady.stability import growing_modes
 # Curves are followed a little past the range, to values of p that are unlikely to be special.
 LOW, HIGH = -0.00317, 1.00419
 
-_BRACKET = 1e-4
+BRACKET = 1e-4
 """A fold or a crossing is bracketed this closely. The cubic across it is then exact."""
 _SHORTEST = 1e-8
 _MOST_STEPS = 3000
@@ -123,7 +123,7 @@ def _attempt(
     near = np.linalg.norm(there.z - guess, axis=1) < step / 4
     # The determinant and dp/ds change sign together, unless the step jumped to another curve.
     before, after = (end.determinant * end.tangent[:, -1] for end in (here, there))
-    same_curve = (before * after >= 0) | (step < _BRACKET)
+    same_curve = (before * after >= 0) | (step < BRACKET)
     return there, converged & near & (angle < 0.45) & same_curve, angle
 
 
@@ -169,7 +169,7 @@ def refine(problem: Problem, coarse: Points, target: float) -> tuple[Points, np.
         points.misfit[split[good]] = middle.misfit[good]
         # Newton's method may fail on a short segment, where two curves cross.
         final[split[~good]] = True
-        failed.append(left.member[~good & (cubics.length > 10 * _BRACKET)])
+        failed.append(left.member[~good & (cubics.length > 10 * BRACKET)])
         order = np.argsort(np.append(np.arange(len(final)), split[good] + 0.5))
         points = take(join([points, take(middle, good)]), order)
         final = np.append(final, np.zeros(good.sum(), bool))[order]
@@ -186,5 +186,5 @@ def _to_split(points: Points, final: np.ndarray, target: float) -> np.ndarray:
     length = np.linalg.norm(points.z[left + 1] - points.z[left], axis=1)
     singular = changes(points.tangent[:, -1] > 0) | changes(points.determinant > 0)
     rough = (points.misfit[left] > target) & (length > 1e-6)
-    unresolved = np.where(singular, length > _BRACKET, rough | changes(points.modes == 0))
+    unresolved = np.where(singular, length > BRACKET, rough | changes(points.modes == 0))
     return left[unresolved & (length > _SHORTEST) & ~final[left]]

@@ -25,6 +25,7 @@ from meanfield.steady.slopes import Findings, Survey, examine
 from meanfield.steady.verdict import Contraction
 
 _CELLS = 1023
+_NEVER = 1e-100
 _MOST_EXACT_TERMS = 2e6
 
 
@@ -60,7 +61,11 @@ def contraction(
     order, averaging = setting.choose_order(members, 1e-7, order)
 
     found = _findings(setting, members, order, is_batch)
-    failed = ~np.isfinite(found.slope)
+    if found.eta is not None:
+        # Where nobody switches, Φ has no value, let alone a slope.
+        stuck = np.isnan(found.slope) & (found.eta < _NEVER)
+        found.slope[stuck], found.eta[stuck] = np.inf, 0
+    failed = np.isnan(found.slope)
     reasons = dict.fromkeys(np.flatnonzero(failed), OVERFLOW)
     failures = report_failures("contraction", reasons, len(failed))
     if found.ceiling is not None and (close := (found.slope < 1) & (found.ceiling >= 1)).any():

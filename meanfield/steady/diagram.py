@@ -33,8 +33,13 @@ class Axis:
 
     @property
     def width(self) -> float:
-        """The length of the range. A single value is given a short one to be traced over."""
-        return float(self.grid[-1] - self.grid[0]) or 1e-9
+        """The length that p spans. On too short a one a fold would be too sharp to follow."""
+        return max(float(self.grid[-1] - self.grid[0]), 0.01)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """The grid as values of p."""
+        return (self.grid - self.low) / self.width
 
     def value(self, p: Any) -> Any:
         return self.low + p * self.width
@@ -85,7 +90,7 @@ class Sweep:
     def hysteresis(self) -> str:
         """In words: whether the past matters, where the network tips, and if it can get back."""
         axis = self._axis
-        return in_words(self._branches, axis.name, axis.low, axis.grid[-1], self.states)
+        return in_words(self._branches, axis.name, axis.value, self.states)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each equilibrium at each value of the grid, by branch."""
@@ -128,7 +133,7 @@ class Sweep:
 
     @property
     def _limits(self) -> tuple[float, float]:
-        return self._axis.value(0), self._axis.value(1)
+        return self._axis.value(0), self._axis.value(self._branches.end or 1)
 
     def _state_columns(self, rows: Any) -> dict[str, np.ndarray]:
         theta = state_columns("theta", self.states, rows.theta)
@@ -180,7 +185,7 @@ class Sweeps(Sequence[Sweep]):
             lines = [line for sweep in self._solved.values() for line in sweep._outline]
             arguments = first.states, [shown], first.parameter, first._limits
             return plot_branches(lines, None, *arguments, faint=len(self._solved), ax=ax)
-        p = np.linspace(0, 1, 400)
+        p = np.linspace(0, first._branches.end or 1, 400)
         counts, shares = np.full((2, len(self), len(p)), np.nan)
         for i, sweep in self._solved.items():
             rows = sweep._branches.at(p)

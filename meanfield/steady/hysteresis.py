@@ -1,6 +1,6 @@
 """What a bifurcation diagram means, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,8 +17,8 @@ _LOSSES = {
 
 def stable_counts(branches: Branches) -> list[tuple[float, float, int]]:
     """The range of p as intervals, each with its number of stable equilibria."""
-    edges = np.unique([0, *branches.events.p, 1])
-    edges = edges[np.diff(edges, append=2) > 1e-9]
+    inner = np.unique(branches.events.p)
+    edges = np.array([0, *inner[np.diff(inner, prepend=0) > 1e-9], branches.end])
     rows = branches.at((edges[:-1] + edges[1:]) / 2)
     counts = np.bincount(rows.index, rows.stable, len(edges) - 1).astype(int)
     return list(zip(edges[:-1].tolist(), edges[1:].tolist(), counts.tolist(), strict=True))
@@ -33,11 +33,13 @@ def intervals(branches: Branches, least: int, most: float = np.inf) -> list[tupl
     return found
 
 
-def in_words(branches: Branches, name: str, low: float, high: float, states: Sequence[str]) -> str:
+def in_words(
+    branches: Branches, name: str, parameter: Callable[[float], float], states: Sequence[str]
+) -> str:
     """Whether the outcome depends on the past, where it tips, and whether it can be tipped back."""
 
     def value(p: float) -> str:
-        return f"{low + p * (high - low):.6g}"
+        return f"{parameter(p):.6g}"
 
     def span(first: float, last: float) -> str:
         return f"{name} from {value(first)} to {value(last)}"
@@ -50,7 +52,7 @@ def in_words(branches: Branches, name: str, low: float, high: float, states: Seq
     ]
     if not several:
         number = "at most one" if none else "one"
-        sentences = [f"No hysteresis: there is {number} stable state for every {span(0, 1)}."]
+        sentences = [f"No hysteresis: there is {number} stable state for every {span(0, branches.end)}."]
     events = branches.events
     for i in np.flatnonzero(events.borders_stable):
         move = (
@@ -64,14 +66,10 @@ def in_words(branches: Branches, name: str, low: float, high: float, states: Seq
         ends = " or ".join(f"({describe(states, s)})" for s in beyond.shares[beyond.stable])
         sentences.append(f"{move} tips the network from ({state}) to {ends or 'no state of rest'}.")
     for first, last in several:
-        open_ends = [
-            word for word, hit in (("Lowering", first == 0), ("Raising", last == 1)) if hit
-        ]
-        if len(open_ends) == 2:
+        if (first, last) == (0, branches.end):
             sentences.append(f"No value of {name} in this range leaves a single outcome.")
-        elif open_ends:
-            sentences.append(
-                f"{open_ends[0]} {name} within this range is not sure to bring it back."
-            )
+        elif first == 0 or last == branches.end:
+            way, end = ("lowering", value(first)) if first == 0 else ("raising", value(last))
+            sentences.append(f"Even {way} {name} to {end} does not force a single outcome.")
     sentences += [f"For {span(*ends)} no state is stable: it keeps moving." for ends in none]
     return " ".join(sentences)

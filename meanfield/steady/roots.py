@@ -14,7 +14,7 @@ from meanfield.steady.problem import Problem
 ITERATIONS = 60
 NONE_FOUND = (
     "no equilibrium was found. Check that the kernel's coefficients are not so large that its "
-    "utilities overflow, or follow the network over time with solve."
+    "utilities overflow or its agents never change, or follow the network over time with solve."
 )
 INCOMPLETE = (
     "the equilibria found fail the index test, so at least one is missing. That is usually an "
@@ -162,7 +162,7 @@ def distinct(roots: Roots) -> Roots:
         leader = pending[first][np.searchsorted(rows, roots.row[pending])]
         pending = pending[np.abs(roots.x[pending] - roots.x[leader]).max((1, 2)) > reach[pending]]
     roots = take(roots, np.concatenate([*kept, pending]))
-    return take(roots, np.lexsort((*roots.x[:, 0].T[::-1], roots.row)))
+    return take(roots, np.lexsort((*roots.x[:, 0].round(9).T[::-1], roots.row)))
 
 
 def join(parts: list[Any]) -> Any:

@@ -148,8 +148,8 @@ def _results(
     setting, results = problem.setting, {}
     shifts = _shifts(problem, curves) if averaging and curves else {}
     for member, points in curves.items():
-        branches = Branches(points)
-        rows = branches.at((axis.grid - axis.low) / axis.width)
+        branches = Branches(points, axis.positions[-1])
+        rows = branches.at(axis.positions)
         error = points.misfit[rows.point].max(initial=0) + 1e-12
         if averaging:
             shift = shifts[member]

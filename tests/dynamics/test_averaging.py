@@ -35,7 +35,7 @@ def test_nodes_are_distinct_counts_from_end_to_end(order):
         ("Windowed", 2, 10_000, 1024, {"share": 12, "count": 1}),
         ("Windowed", 3, 600, 256, {"share": 12, "count": 0.5}),
         ("Separable", 5, 30, 13, {"share": 3, "stay": 1, "from=s1*to=s0*share": 1}),
-        ("Separable", 10, 7, 26, {"share": 12, "count": 0.5}),
+        ("Separable", 10, 8, 26, {"share": 12, "count": 0.5}),
     ],
 )
 def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):

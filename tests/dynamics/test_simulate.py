@@ -90,7 +90,9 @@ def random_network(agents, seed=0):
 
 
 def test_runs_approach_the_mean_field_as_the_network_grows():
-    kernel, start, gaps = reference.kernel(3), [0.3, 0.3, 0.4], []
+    """On a sparse directed network that holds exactly if an agent's own state does not count."""
+    kernel = reference.kernel(3, stay=0, **{"from=H*to=T*share": 0})
+    start, gaps = [0.3, 0.3, 0.4], []
     for agents in (100, 10_000, 1_000_000):
         matrix, nodes = random_network(agents)
         population = mf.Population.from_graph(matrix, "context", nodes=nodes)

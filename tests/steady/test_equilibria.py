@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import meanfield as mf
 from tests import reference
 
-POPULATION = mf.Population.from_graph(reference.directed(9), ["context"])
+POPULATION = mf.Population.from_graph(reference.directed(9, 0.1), ["context"])
 
 
 @pytest.mark.parametrize("clock", reference.CLOCKS)
@@ -15,11 +15,12 @@ POPULATION = mf.Population.from_graph(reference.directed(9), ["context"])
 def test_all_equilibria_match_brute_force(k, share, clock):
     kernel, start = reference.kernel(k, share=share), reference.even(k)
     exact = reference.system(kernel, POPULATION, -0.2, clock, start)
-    expected = exact.equilibria(8)
+    expected = sorted(exact.equilibria(8), key=lambda theta: tuple(theta.round(7)))
     found = mf.equilibria(kernel, POPULATION, u=-0.2, clock=clock, start=start)
     np.testing.assert_allclose([point.theta for point in found], expected, atol=1e-6, rtol=0)
     assert [point.stable for point in found] == [exact.stable(theta) for theta in expected]
     assert found.complete
+    assert len(found) > 1 or share == 1 or clock == "edge"
     assert found.error <= 1e-6
     for point, theta in zip(found, expected, strict=True):
         np.testing.assert_allclose(point.shares, exact.nodes @ exact.stationary(theta), atol=1e-6)
@@ -52,7 +53,7 @@ def test_contrarians_cycle_on_rounds_but_rest_on_the_node_clock():
     assert at_rest.stable
     assert [point.stable for point in found] == [False]
     (cycle,) = found.cycles
-    late = reference.system(kernel, POPULATION, clock="rounds").solve([1, 0], [301, 300])
+    late = reference.system(kernel, POPULATION, clock="rounds").solve([1, 0], [3001, 3000])
     np.testing.assert_allclose(cycle.shares, late, atol=1e-6)
     assert cycle.stable
     assert found.to_frame()["period"].tolist() == [1, 2, 2]
@@ -106,5 +107,7 @@ def test_one_equilibrium_under_jit_vmap_and_grad():
 def test_failure_is_an_error():
     with pytest.raises(mf.SolverError, match="no equilibrium was found"):
         mf.equilibria(reference.kernel(2, count=1e308), POPULATION)
+    with pytest.raises(mf.SolverError, match="never change"):
+        mf.equilibria(reference.kernel(2, stay=900), POPULATION)
     with pytest.raises(mf.InputError, match="use sweep"):
         mf.equilibria(reference.kernel(2), POPULATION, u=[0, 1])

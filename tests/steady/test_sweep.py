@@ -8,7 +8,7 @@ import meanfield as mf
 from benchmarks import workload
 from tests import reference
 
-POPULATION = mf.Population.from_graph(reference.directed(9), ["context"])
+POPULATION = mf.Population.from_graph(reference.directed(9, 0.1), ["context"])
 REGULAR = mf.Population.from_law("regular", degree=3)
 
 
@@ -67,6 +67,14 @@ def test_tipping_points_do_not_depend_on_the_grid(grid):
     assert not result.to_frame().duplicated(["u", "branch"]).any()
 
 
+@pytest.mark.parametrize("width", [1e-3, 1e-6, 1e-8])
+def test_zooming_in_on_a_fold(width):
+    fold = fold_bias(4)
+    result = mf.sweep(biased(), REGULAR, u=[fold - width, fold + width])
+    np.testing.assert_allclose(result.tipping_points, [fold], atol=1e-10, rtol=0)
+    assert result.to_frame().groupby("u").size().tolist() == [3, 1]
+
+
 def test_rows_beside_a_fold_are_accurate():
     fold = fold_bias(4)
     frame = mf.sweep(biased(), REGULAR, u=[-1, fold - 1e-5, fold - 1e-8, fold + 1e-8]).to_frame()
@@ -101,7 +109,7 @@ def test_three_symmetric_states():
     result = mf.sweep(kernel, REGULAR, over={"share": np.linspace(1, 8, 8)})
     for share, rows in result.to_frame().groupby("share"):
         exact = reference.system(kernel.replace({"share": share}), REGULAR)
-        expected = exact.equilibria(8)
+        expected = exact.equilibria()
         assert (len(rows), rows["stable"].sum()) == (len(expected), sum(map(exact.stable, expected)))
 
 
