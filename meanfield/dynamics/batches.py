@@ -147,11 +147,15 @@ def _program(
             return jax.vmap(one, in_axes=(None, 0))(shared, rows)
         sample = one.eval_shape(shared, rows[0])
 
-        def fill(i: Any, results: Any) -> Any:
-            return jax.lax.dynamic_update_index_in_dim(results, one(shared, rows[i]).rows, i, 0)
+        # The next row is fetched a turn ahead. Fetched where it is used, XLA would fold that
+        # into every loop that reads a coefficient, and could then vectorise none of them.
+        def fill(i: Any, now: tuple[Any, Any]) -> tuple[Any, Any]:
+            results, row = now
+            results = jax.lax.dynamic_update_index_in_dim(results, one(shared, row).rows, i, 0)
+            return results, rows[(i + 1) % block]
 
         empty = jnp.empty((block, sample.rows.size))
-        return _Packed(jax.lax.fori_loop(0, count[0], fill, empty), sample.layout)
+        return _Packed(jax.lax.fori_loop(0, count[0], fill, (empty, rows[0]))[0], sample.layout)
 
     if mesh.size == 1:
         return jax.jit(on_one_device)

@@ -79,7 +79,7 @@ def solve(
     rising, asked = np.unique(times, return_inverse=True)
     with float64():
         control = control and schedule(control, rising[-1], setting.clock)
-    job = _Job(setting, members, is_batch, rising, control, order or 0, tolerance)
+    job = _Job(setting, members, is_batch, rising, control, order or 0, 3 * tolerance)
     job, path, error = _within_tolerance(job, tolerance, order)
     failed = np.flatnonzero(~_solved(path))
     reasons = {draw: _UNFINISHED if path.finite[draw] else OVERFLOW for draw in failed}

@@ -116,9 +116,10 @@ def _ceiling(model: MeanField, tables: Any, slopes: Any, switching: Any) -> Any:
     by Leibniz's rule, given bounds on the derivatives of A and A + B.
     """
     sag = 1 / (8 * (len(slopes) - 1) ** 2)
-    rules = list(zip(model.averager.rules, tables, strict=True))
-    a = jnp.hstack([_derivative_bounds(table[:, 1], rule)[1] for rule, table in rules])
-    parts = zip(*(_derivative_bounds(table.sum(1), rule) for rule, table in rules), strict=True)
+    exact: Any = model.averager.rules
+    runs = [rule.by_class(table) for rule, table in zip(exact, tables, strict=True)]
+    a = jnp.hstack([_derivative_bounds(kappa[:, 1], used)[1] for kappa, used in runs])
+    parts = zip(*(_derivative_bounds(kappa.sum(1), used) for kappa, used in runs), strict=True)
     least, s = map(jnp.hstack, parts)
     lowest = jnp.maximum(jnp.minimum(switching[1:], switching[:-1]) - sag * s[2], least)
     rho = [jnp.ones_like(lowest)]
@@ -129,13 +130,12 @@ def _ceiling(model: MeanField, tables: Any, slopes: Any, switching: Any) -> Any:
     return jnp.where(jnp.isnan(ceiling), jnp.inf, ceiling)
 
 
-def _derivative_bounds(values: Float[Array, "class count"], rule: Any) -> tuple[Any, Any]:
+def _derivative_bounds(values: Float[Array, "class count"], used: Any) -> tuple[Any, Any]:
     """A lower bound on the binomial average of `values`, and bounds on 0 to 3 derivatives.
 
     The values are that polynomial's Bernstein coefficients. Its n-th derivative's are their
     n-th differences times l (l − 1) … (l − n + 1), and a polynomial lies within its own.
     """
-    used = jnp.isfinite(rule.log_ways)
     degree, falling, bounds = used.sum(1) - 1, 1.0, []
     for n in range(4):
         steps = jnp.where(used[:, n:], jnp.abs(jnp.diff(values, n)), 0)

@@ -47,7 +47,7 @@ class Averager(eqx.Module):
         """Everything that does not depend on θ."""
         every, tables, stop = chances(kernel, self.counts, u, self.traits), [], 0
         for rule in self.rules:
-            _, classes, rows = rule.neighbourhoods().shape
+            classes, rows = rule.size
             start, stop = stop, stop + classes * rows
             own = every[:, start:stop].reshape(len(every), classes, rows)
             tables.append(rule.tabulate(own, kernel, u, xp))
@@ -131,7 +131,7 @@ def _runs(degrees: Sequence[int], k: int, order: Order) -> list[tuple[type[Abstr
     runs, start = [], 0
     for i, (rule, size) in enumerate(plan):
         first_rule, smallest = plan[start]
-        if rule is not first_rule or size > max(24, smallest * (5 if smallest < 1000 else 2)):
+        if rule is not first_rule or size > max(48, smallest * (5 if smallest < 1000 else 2)):
             runs.append((first_rule, slice(start, i)))
             start = i
     return [*runs, (plan[start][0], slice(start, None))]

@@ -21,6 +21,11 @@ class AbstractRule(eqx.Module):
     conserves mass and preserves the precision of rare moves.
     """
 
+    @property
+    @abc.abstractmethod
+    def size(self) -> tuple[int, int]:
+        """The number of classes, and of neighbourhoods for each."""
+
     @abc.abstractmethod
     def neighbourhoods(self) -> Float[np.ndarray, "state class row"]:
         """The counts at which the rule wants κ. All rules' are evaluated in one call."""

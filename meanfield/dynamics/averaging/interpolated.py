@@ -40,6 +40,10 @@ class Interpolated(AbstractRule):
         self.counts = np.moveaxis(counts.reshape(len(degrees), -1, k), -1, 0).astype(float)
         self.links = tuple(links)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.counts.shape[1:]
+
     def neighbourhoods(self) -> np.ndarray:
         return self.counts
 
@@ -61,6 +65,8 @@ class Interpolated(AbstractRule):
         for i in reversed(range(len(theta) - 1)):
             remaining = remaining + theta[i]
             terms = _chebyshev(2 * theta[i] / remaining - 1, self.links[i].shape[-2], xp)
+            # Dividing, by 1, makes XLA store the terms and not recompute them for every product.
+            terms = terms / theta.sum(0)
             products = (terms[:, None] * basis).reshape(-1, *theta.shape[1:])
             basis = xp.concatenate([theta[i : i + 1], products])
         return table @ basis

@@ -63,8 +63,12 @@ class Separable(AbstractRule):
         self.heights = np.arange(levels(order)) / (levels(order) - 1 - 3 * rough)
         self.tail = np.array(min(5 + order / 4, 14) - rough / 2)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.degrees), 0
+
     def neighbourhoods(self) -> np.ndarray:
-        return np.zeros((1, len(self.degrees), 0))
+        return np.zeros((1, *self.size))
 
     def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
         if not isinstance(kernel, Logit):

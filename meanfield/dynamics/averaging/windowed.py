@@ -32,8 +32,12 @@ class Windowed(AbstractRule):
         self.degrees = np.array(degrees)
         self.log_factorial = log_factorials(max(degrees))
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.degrees), 0
+
     def neighbourhoods(self) -> np.ndarray:
-        return np.zeros((1, len(self.degrees), 0))
+        return np.zeros((1, *self.size))
 
     def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
         return kernel, u

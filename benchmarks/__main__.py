@@ -1,0 +1,60 @@
+"""Print the benchmark table: `python -m benchmarks [GROUP ...]`."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from benchmarks import hard_cases, machine, mean_field, simulator
+from benchmarks.isolation import alone, describe_machine
+from benchmarks.measure import Row
+
+_SIZES = (100, 10_000, 100_000)
+_MEMORY = 2e9
+
+GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
+    "sweep": [partial(mean_field.sweep, agents) for agents in _SIZES],
+    "trajectories": [partial(mean_field.trajectories, agents) for agents in _SIZES],
+    "scaling": [partial(mean_field.scaling, 10_000)],
+    "simulator": [*(partial(simulator.against_eon, n) for n in _SIZES), simulator.million],
+    "shell": [partial(machine.cold_shell, agents) for agents in _SIZES[:2]],
+    "inner-loop": [partial(machine.inner_loop, agents) for agents in _SIZES],
+    "hard": [partial(hard_cases.hard_case, name) for name in hard_cases.CASES],
+}
+
+METHOD = """
+Method. The network is a Barabási-Albert tree with three kinds of context, and the kernel has seven
+terms (`benchmarks/workload.py`), on the node clock at default settings. Times are medians of warm
+calls and include the conversion to a table. The baseline takes turns with them in the same process,
+on a sample of the work spread over the grid or batch, and is scaled to the whole. It is
+`benchmarks/brute_force.py`: a root warm-started from the previous point to 1e-10, or RK45 with rtol
+1e-6. A sweep's error is its largest over all 10,000 points, and a batch's is that of its steepest
+kernels. The simulator's baseline is EoN's `Gillespie_complex_contagion` with a memoised rate
+function. Each benchmark has its own process, whose peak memory includes the baseline's and must be
+under 2 GB.
+"""
+
+
+def main() -> None:
+    """Run the groups asked for, or all. The exit status is 1 if a target was missed."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    groups = parser.parse_args().groups or list(GROUPS)
+    if unknown := set(groups) - set(GROUPS):
+        parser.error(f"unknown group {unknown.pop()}. Choose from {', '.join(GROUPS)}.")
+    print(alone(describe_machine)[0], end="\n\n")
+    print("| Benchmark | Result | Target | Met | Detail | Peak memory |\n|---|---|---|---|---|---|")
+    missed = False
+    for benchmark in (benchmark for group in groups for benchmark in GROUPS[group]):
+        rows, peak = alone(benchmark)
+        for what, result, target, met, detail in rows:
+            verdict = "no" if peak > _MEMORY or (met is not None and not met) else "yes" * bool(met)
+            missed |= verdict == "no"
+            cells = (what, result, target, verdict, detail, f"{peak / 1e9:.1f} GB")
+            print(f"| {' | '.join(cells)} |", flush=True)
+    print(METHOD)
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The wait from a cold shell, and how much of the machine the inner loop uses."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import networkx as nx
+import numpy as np
+
+import meanfield as mf
+from benchmarks import workload
+from benchmarks.measure import Row, seconds, warm
+from meanfield.dynamics.batches import Batched
+from meanfield.dynamics.model import MeanField, Member
+from meanfield.dynamics.setting import Setting
+
+_EVALUATIONS = 2000
+
+
+def cold_shell(agents: int) -> list[Row]:
+    """`meanfield sweep` on files, with an empty compilation cache and then a full one."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        mf.Logit(workload.STATES, workload.COEFFICIENTS).save(folder / "kernel.json")
+        nx.write_graphml(workload.network(agents), folder / "graph.graphml")
+        command = [sys.executable, "-m", "meanfield.cli", "sweep", "kernel.json", "graph.graphml"]
+        environment = {key: value for key, value in os.environ.items() if "CACHE" not in key}
+        run = partial(
+            subprocess.run,
+            [*command, "--u", "0:2:10000"],
+            cwd=folder,
+            env=environment | {"MEANFIELD_CACHE": name},
+            check=True,
+            capture_output=True,
+        )
+        first, *later = (seconds(run) for _ in range(4))
+    what = f"`meanfield sweep`, {agents:,} agents"
+    return [
+        Row(f"{what}, first time", f"{first:.1f} s", "10 s", first <= 10),
+        Row(f"{what}, compiled", f"{median(later):.1f} s", "4 s", median(later) <= 4),
+    ]
+
+
+def inner_loop(agents: int) -> list[Row]:
+    """Only the products of tables with weights count as work, though all of dρ/dt is timed."""
+    with jax.enable_x64():
+        square = jnp.ones((2048, 2048))
+        peak = 2 * len(square) ** 3 / warm(lambda: (square @ square).block_until_ready())
+    population = mf.Population.from_graph(workload.network(agents), ["context"])
+    kernel = mf.Logit(workload.STATES, workload.jittered(32))
+    setting = Setting.of(kernel, population, None, workload.START)
+    members, _ = setting.members(np.array(workload.U))
+    model = setting.model(setting.choose_order(members, 1e-6, None)[0])
+    tables = model.averager.tabulate(mf.Logit(workload.STATES, workload.COEFFICIENTS), 0.0, np)
+    run = Batched(_euler_steps, model, size=model.averager.work, shard=True)
+    operations = 2 * sum(table.size for table in tables) * _EVALUATIONS * len(members.u)
+    rate = operations / warm(partial(run, members))
+    detail = f"{rate / 1e9:.1f} of {peak / 1e9:.0f} GFLOP/s in float64"
+    what = f"Inner loop's part of the matrix-product rate, {agents:,} agents"
+    return [Row(what, f"{rate / peak:.0%}", detail=detail)]
+
+
+def _euler_steps(model: MeanField, member: Member) -> Any:
+    tables = model.averager.tabulate(member.kernel, member.u)
+    step = lambda _, rho: rho + 0.01 * model.drift(rho, tables)  # noqa: E731
+    return jax.lax.fori_loop(0, _EVALUATIONS, step, member.start)

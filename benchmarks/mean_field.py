@@ -1,0 +1,106 @@
+"""Sweeps and trajectories, beside `brute_force.py`."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial import Chebyshev, chebyshev
+
+import meanfield as mf
+from benchmarks import brute_force, workload
+from benchmarks.measure import Row, seconds, side_by_side, warm
+
+SWEEP_TARGETS = {100: 200, 10_000: 1_500, 100_000: 10_000}
+TRAJECTORY_TARGETS = {100: 20, 10_000: 50, 100_000: 150}
+_SAMPLES = {100: 40, 10_000: 4, 100_000: 1}
+_TURNS = 5
+_GRID = np.linspace(0, 2, 10_000)
+
+
+def sweep(agents: int) -> list[Row]:
+    """A 10,000-point sweep to a table, against one warm-started root per point."""
+    graph = workload.network(agents)
+    population = mf.Population.from_graph(graph, ["context"])
+    kernel = mf.Logit(workload.STATES, workload.COEFFICIENTS)
+    model = {"states": workload.STATES, "coefficients": workload.COEFFICIENTS}
+    system = partial(brute_force.System, model, brute_force.classes(graph, ["context"]))
+    exact = _exact_branch(system)
+    points = np.linspace(1, len(_GRID) - 1, _TURNS * _SAMPLES[agents]).astype(int)
+
+    def baseline(turn: int) -> float:
+        mine = points[turn::_TURNS]
+        return seconds(lambda: [system(_GRID[i]).root(exact[i - 1, :3], 1e-10) for i in mine]) / len(mine)
+
+    def ours() -> pd.DataFrame:
+        return mf.sweep(kernel, population, u=_GRID).to_frame()
+
+    took, each = side_by_side(ours, baseline, _TURNS)
+    error = np.abs(ours().iloc[:, 3:].to_numpy() - exact).max()
+    ratio, target = each * len(_GRID) / took, SWEEP_TARGETS[agents]
+    detail = f"{took:.3f} s against {each * len(_GRID):,.0f} s; error {error:.0e}"
+    met = ratio >= target and error <= 1e-6
+    return [Row(f"Sweep, {agents:,} agents", f"{ratio:,.0f}×", f"{target:,}×, 1e-6", met, detail)]
+
+
+def trajectories(agents: int) -> list[Row]:
+    """1,000 kernels' trajectories to a table, against RK45 for each."""
+    graph = workload.network(agents)
+    population = mf.Population.from_graph(graph, ["context"])
+    classes, coefficients = brute_force.classes(graph, ["context"]), workload.jittered(1000)
+    kernel = mf.Logit(workload.STATES, coefficients)
+
+    def solved(draw: int, *accuracy: float | str) -> np.ndarray:
+        own = {term: values[draw] for term, values in coefficients.items()}
+        system = brute_force.System({"states": workload.STATES, "coefficients": own}, classes, workload.U)
+        return system.solve(workload.START, workload.TIMES, *accuracy)
+
+    def baseline(turn: int) -> float:
+        draws = range(turn, _TURNS * _SAMPLES[agents], _TURNS)
+        return seconds(lambda: [solved(draw, 1e-6, 1e-8, "RK45") for draw in draws]) / len(draws)
+
+    forecast = partial(mf.solve, kernel, population, workload.START, workload.TIMES, u=workload.U)
+    took, each = side_by_side(lambda: forecast().to_frame(), baseline, _TURNS)
+    shares, checked = forecast().shares, np.argsort(-coefficients["share"])[: 2 * _SAMPLES[agents]]
+    error = max(np.abs(shares[draw] - solved(draw, 1e-9, 1e-11)).max() for draw in checked)
+    ratio, target = each * 1000 / took, TRAJECTORY_TARGETS[agents]
+    detail = f"{took:.2f} s against {each * 1000:,.0f} s; error {error:.0e}"
+    met = ratio >= target and error <= 1e-5
+    return [Row(f"Trajectories, {agents:,} agents", f"{ratio:,.0f}×", f"{target}×, 1e-5", met, detail)]
+
+
+def scaling(agents: int) -> list[Row]:
+    """What ten times the batch costs."""
+    population = mf.Population.from_graph(workload.network(agents), ["context"])
+
+    def solve(draws: int) -> None:
+        kernel = mf.Logit(workload.STATES, workload.jittered(draws))
+        mf.solve(kernel, population, workload.START, workload.TIMES, u=workload.U).to_frame()
+
+    def sweep(draws: int) -> None:
+        kernel = mf.Logit(workload.STATES, workload.jittered(draws))
+        mf.sweep(kernel, population, u=_GRID[::10]).to_frame()
+
+    rows = []
+    for name, work, size in (("trajectories", solve, 1000), ("sweeps", sweep, 10)):
+        few, many = (warm(partial(work, draws), 3) for draws in (size, 10 * size))
+        what = f"{10 * size:,} {name} against {size:,}, {agents:,} agents"
+        detail = f"{many:.2f} s against {few:.2f} s"
+        rows.append(Row(what, f"{many / few:.1f}×", "at most 12×", many <= 12 * few, detail))
+    return rows
+
+
+def _exact_branch(system: partial) -> np.ndarray:
+    """θ and the shares at every point of the grid, from brute-force roots.
+
+    The branch is analytic, so a Chebyshev series through 49 roots gives it all. The size of the
+    series' last terms is checked.
+    """
+    nodes, theta, values = 1 + chebyshev.chebpts2(49), np.full(3, 1 / 3), []
+    for u in nodes:
+        equations = system(u)
+        theta = equations.root(theta)
+        values.append([*theta, *equations.nodes @ equations.stationary(theta)])
+    series = [Chebyshev.fit(nodes, column, len(nodes) - 1) for column in np.transpose(values)]
+    if (tail := max(np.abs(one.coef[-3:]).max() for one in series)) > 1e-9:
+        raise RuntimeError(f"the reference branch has not converged: its tail is {tail:.0e}")
+    return np.column_stack([one(_GRID) for one in series])
