@@ -5,6 +5,8 @@ A verb is a plain function whose docstring is its help. Its module imports only 
 """
 
 import io
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -28,6 +30,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not cost the result.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # JAX makes millions of lasting objects. Checking them often, and again at exit, takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
         warnings.showwarning = _show_warning

@@ -4,6 +4,7 @@ A point `x` is θ without its last share, for each phase of a cycle: an equilibr
 phase, and a cycle on the rounds clock has two.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -58,34 +59,41 @@ def stationary(chances: Float[Array, "class move"], k: int) -> Float[Array, "cla
     # The floor keeps a state that cannot be left, or a chance rounded below 0, from dividing.
     floor = float(jnp.finfo(chances.dtype).tiny) ** 0.4
     chances = chances + jax.lax.stop_gradient(jnp.maximum(chances, 0) - chances) + floor
-    rates = jnp.tensordot(chances, np.eye(k * k)[np.ravel_multi_index(moves(k), (k, k))], 1)
-    rates, inflows = rates.reshape(-1, k, k), []
+    # Classes lie along the last axis, where the processor's vector units run.
+    index = np.zeros((k, k), int)
+    index[moves(k)] = np.arange(k * (k - 1))
+    rates, inflows = chances.T[index], []
     for last in reversed(range(1, k)):
-        leaving = rates[:, last, :last].sum(-1, keepdims=True)
-        inflows.append((rates[:, :last, last], leaving))
-        onward = rates[:, last, :last] / leaving
-        rates = rates[:, :last, :last] + rates[:, :last, last, None] * onward[:, None]
-    rho = jnp.ones_like(rates[:, 0])
+        leaving = reduce(jnp.add, rates[last, :last])
+        inflows.append((rates[:last, last], leaving))
+        rates = rates[:last, :last] + rates[:last, last, None] * (rates[last, :last] / leaving)
+    rho = jnp.ones_like(rates[0])
     for inflow, leaving in reversed(inflows):
-        rho = jnp.concatenate([rho * leaving, (rho * inflow).sum(-1, keepdims=True)], axis=-1)
-        total = rho.sum(-1, keepdims=True)
-        rho = rho / total * jnp.where(total > 1e4 * floor, 1, jnp.nan)
-    return rho
+        entering = reduce(jnp.add, rho * inflow)
+        total = jnp.where(leaving + entering > 1e4 * floor, leaving + entering, jnp.nan)
+        rho = jnp.concatenate([rho * leaving, entering[None]]) / total
+    return rho.T
 
 
 def settle(model: MeanField, tables: Any, start: Any, x: Float[Array, "phase free"]) -> Rest:
     """ρ_c(θ). Classes that never update stay at `start`."""
-    k = x.shape[-1] + 1
-    chances = jnp.stack([model.averager(tables, theta) for theta in with_last(x, jnp)])
-    moving = (model.rate > 0)[:, None]
-    if len(x) == 1:
-        rho = stationary(jnp.where(moving, chances[0], 1), k)
-        return Rest(jnp.where(moving, rho, start)[None], chances)
-    first, second = np.eye(k) + generator(chances, k)
-    rho = stationary(jnp.where(moving, off_diagonal((first @ second).transpose(1, 2, 0)).T, 1), k)
-    return Rest(
-        jnp.where(moving, jnp.stack([rho, rho + net_flow(rho, chances[0])]), start), chances
-    )
+    return _rest(model, start, _averages(model, tables, x))
+
+
+def _averages(model: MeanField, tables: Any, x: Any) -> Float[Array, "phase class move"]:
+    return jnp.stack([model.averager(tables, theta) for theta in with_last(x, jnp)])
+
+
+def _rest(model: MeanField, start: Any, chances: Float[Array, "phase class move"]) -> Rest:
+    k, moving = start.shape[-1], (model.rate > 0)[:, None]
+    if len(chances) == 1:
+        rho = stationary(jnp.where(moving, chances[0], 1), k)[None]
+    else:
+        first, second = np.eye(k) + generator(chances, k)
+        both = off_diagonal((first @ second).transpose(1, 2, 0)).T
+        rho = stationary(jnp.where(moving, both, 1), k)
+        rho = jnp.stack([rho, rho + net_flow(rho, chances[0])])
+    return Rest(jnp.where(moving, rho, start), chances)
 
 
 def gap(model: MeanField, rest: Rest, x: Float[Array, "phase free"]) -> Float[Array, " unknown"]:
@@ -100,20 +108,28 @@ def linearise(model: MeanField, query: Query) -> Linear:
     def prepare(kernel: Any, u: Any) -> Any:
         return model.averager.tabulate(kernel, u), model.begin(member.start, u)
 
-    prepared, moved = jax.jvp(prepare, (member.kernel, member.u), query.direction)
+    (tables, start), (moved, started) = jax.jvp(prepare, (member.kernel, member.u), query.direction)
 
-    def outputs(prepared: Any, x: Any) -> tuple[Any, Rest]:
-        rest = settle(model, *prepared, x)
-        flow = net_flow(jax.lax.stop_gradient(rest.rho), rest.chances)
-        return (gap(model, rest, x), model.agent_share @ rest.rho, flow), rest
+    def outputs(x: Any, start: Any, chances: Any) -> tuple[Any, Rest]:
+        rest = _rest(model, start, chances)
+        return (gap(model, rest, x), model.agent_share @ rest.rho), rest
 
     def at(x: Any) -> Linear:
-        by_x, rest = jax.jacfwd(
-            lambda flat: outputs(prepared, flat.reshape(x.shape)), has_aux=True
-        )(x.ravel())
-        values, by_parameter = jax.jvp(lambda p: outputs(p, x)[0], (prepared,), (moved,))
-        slopes = [jnp.concatenate([by_x[i], by_parameter[i][..., None]], axis=-1) for i in (0, 1)]
-        details = (rest, by_x[2]) if detailed else (None, None)
+        # The averages are differentiated by x and by the parameter apart, since only the second
+        # involves the tables' derivative. What follows them is differentiated once for both.
+        by_x = jax.jacfwd(lambda flat: _averages(model, tables, flat.reshape(x.shape)))(x.ravel())
+        chances, by_parameter = jax.jvp(lambda t: _averages(model, t, x), (tables,), (moved,))
+        changes = jnp.concatenate([jnp.moveaxis(by_x, -1, 0), by_parameter[None]])
+
+        def respond(step: Any, change: Any) -> Any:
+            tangents = step[:-1].reshape(x.shape), step[-1] * started, change
+            return jax.jvp(outputs, (x, start, chances), tangents, has_aux=True)
+
+        steps = jnp.eye(x.size + 1, dtype=x.dtype)
+        values, slopes, rest = jax.vmap(respond, out_axes=(None, -1, None))(steps, changes)
+        details: Any = (None, None)
+        if detailed:
+            details = rest, jnp.moveaxis(net_flow(rest.rho, changes[:-1]), 0, -1)
         return Linear(values[0], slopes[0], values[1], slopes[1], *details)
 
     return jax.vmap(at)(query.points)

@@ -1,5 +1,6 @@
 """Finding every curve of equilibria in a range, including those that touch neither end."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from meanfield.dynamics.batches import take
 from meanfield.steady.continuation import HIGH, LOW, correct, refine, trace
 from meanfield.steady.curves import Cubics, Points, joints
 from meanfield.steady.problem import Problem
-from meanfield.steady.roots import NONE_FOUND, affordable_starts, find_equilibria, join
+from meanfield.steady.roots import NONE_FOUND, Roots, affordable_starts, find_equilibria, join, newton
 
 _SLICES = 13
 _LOST = (
@@ -45,20 +46,54 @@ def discover(problem: Problem, members: np.ndarray, target: float) -> Discovery:
 
 
 def _discover(problem: Problem, members: np.ndarray, target: float, longest: float) -> Discovery:
-    wanted = 64 if problem.setting.k <= 3 else 256
-    at_ends, p = members.repeat(2), np.tile([LOW, HIGH], len(members))
-    roots, complete = find_equilibria(problem, at_ends, p, wanted)
-    empty = np.delete(at_ends, roots.row)
-    found = Discovery(
-        {}, dict.fromkeys(empty.tolist(), NONE_FOUND), set(at_ends[~complete].tolist())
-    )
-    z = np.column_stack([roots.x[:, 0], p[roots.row]])
-    _follow(problem, Seeds(at_ends[roots.row], z, np.full(len(z), 1e-5)), found, target, longest)
-    hints = _unexplained(_hints(problem, members, wanted), found)
-    _follow(problem, _thinned(hints), found, target, longest)
-    for member in found.failures:
-        found.curves.pop(member, None)
+    """Three searches, each for what those before it may have missed."""
+    found, wanted = Discovery({}, {}, set()), 64 if problem.setting.k <= 3 else 256
+    follow = partial(_follow, problem, found, target, longest)
+
+    hints = _hints(problem, members, wanted)
+    hints = take(hints, np.argsort(hints.slack))
+    # The best hint's curve usually explains all the others.
+    follow(take(hints, np.unique(hints.member, return_index=True)[1]))
+    hints = take(hints, _is_new(hints.member, hints.z, hints.slack, found))
+    cells = np.column_stack([hints.member, np.round(hints.z * 25)])
+    follow(take(hints, np.unique(cells, axis=0, return_index=True)[1]))
+
+    member, p = _ends(members)
+
+    def is_new(row: np.ndarray, x: np.ndarray, slack: np.ndarray) -> np.ndarray:
+        return _is_new(member[row], np.column_stack([x[:, 0], p[row]]), slack, found)
+
+    follow(_seeds(newton(problem, member, p, affordable_starts(problem, wanted), is_new), member, p))
+
+    doubtful = [m for m in members.tolist() if not _passes_index_test(found.curves.get(m))]
+    if doubtful := [m for m in doubtful if m not in found.failures]:
+        member, p = _ends(np.array(doubtful))
+        roots, complete = find_equilibria(problem, member, p, wanted)
+        found.failures.update(dict.fromkeys(np.delete(member, roots.row).tolist(), NONE_FOUND))
+        found.incomplete.update(member[~complete].tolist())
+        follow(_seeds(roots, member, p))
+        found.failures.update({m: _LOST for m in doubtful if m not in found.curves | found.failures})
+    for failed in found.failures:
+        found.curves.pop(failed, None)
     return found
+
+
+def _ends(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return members.repeat(2), np.tile([LOW, HIGH], len(members))
+
+
+def _seeds(roots: Roots, member: np.ndarray, p: np.ndarray) -> Seeds:
+    z = np.column_stack([roots.x[:, 0], p[roots.row]])
+    return Seeds(member[roots.row], z, np.zeros(len(z)))
+
+
+def _passes_index_test(points: Points | None) -> bool:
+    """The test of `is_complete`, on the curves' crossings of both ends of the range."""
+    if points is None:
+        return False
+    left, signs = joints(points), np.sign(points.determinant)
+    sides = points.z[:, -1, None] < [0, 1]
+    return bool((signs[left] @ (sides[left] != sides[left + 1]) == 1).all())
 
 
 def _hints(problem: Problem, members: np.ndarray, wanted: int) -> Seeds:
@@ -78,16 +113,7 @@ def _hints(problem: Problem, members: np.ndarray, wanted: int) -> Seeds:
     return take(Seeds(member[row], z, length / 3 + 1e-3), close)
 
 
-def _thinned(hints: Seeds) -> Seeds:
-    """The best hint in each small cell."""
-    hints = take(hints, np.argsort(hints.slack))
-    cells = np.column_stack([hints.member, np.round(hints.z * 25)])
-    return take(hints, np.unique(cells, axis=0, return_index=True)[1])
-
-
-def _follow(
-    problem: Problem, hints: Seeds, found: Discovery, target: float, longest: float
-) -> None:
+def _follow(problem: Problem, found: Discovery, target: float, longest: float, hints: Seeds) -> None:
     """Add to `found` the curves through these hints: for each member, one new curve at a time."""
     if not len(hints.z):
         return
@@ -104,10 +130,6 @@ def _follow(
                 curve = join([known, curve._replace(curve=curve.curve * 0 + known.curve[-1] + 1)])
             found.curves[member] = curve
         seeds = take(seeds, np.delete(np.arange(len(seeds.z)), first))
-
-
-def _unexplained(hints: Seeds, found: Discovery) -> Seeds:
-    return take(hints, _is_new(hints.member, hints.z, hints.slack, found))
 
 
 def _is_new(

@@ -63,6 +63,8 @@ class Problem:
 
         `row` must be sorted.
         """
+        if len(row) <= 3 * len(np.unique(row)):
+            return self.each(member[row], p[row], x)
         width = 64 if self.model.averager.work < 2e6 else 4
         rank = np.arange(len(row)) - np.searchsorted(row, row)
         seat = rank % width

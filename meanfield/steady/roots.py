@@ -1,5 +1,6 @@
 """All the fixed points of Φ at one value of the parameter, by Newton's method from many starts."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import chain, combinations, islice
 from typing import Any, NamedTuple
@@ -87,8 +88,17 @@ def advance(search: Search, x: Any, gap: Any, jacobian: Any, xp: Any) -> Search:
     )
 
 
-def newton(problem: Problem, member: np.ndarray, p: np.ndarray, guesses: np.ndarray) -> Roots:
-    """The roots that `guesses` lead to, for each row of `member` and `p`."""
+def newton(
+    problem: Problem,
+    member: np.ndarray,
+    p: np.ndarray,
+    guesses: np.ndarray,
+    is_new: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None,
+) -> Roots:
+    """The roots that `guesses` lead to, for each row of `member` and `p`.
+
+    `is_new(row, x, slack)` can call off searches that are closing in on a root already known.
+    """
 
     def evaluate(row: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         linear = problem.many(member, p, row, x)
@@ -108,6 +118,8 @@ def newton(problem: Problem, member: np.ndarray, p: np.ndarray, guesses: np.ndar
         alive = ~done & (search.radius > 1e-4 * np.minimum(size, 1))
         x = propose(search, step, np)
         alive[alive] = _first_of_each(row[alive], x[alive], size[alive])
+        if is_new is not None:
+            alive[alive] = is_new(row[alive], x[alive], np.minimum(size[alive], 0.3) / 4)
         if not alive.any():
             break
         row, x = row[alive], x[alive]

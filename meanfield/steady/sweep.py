@@ -120,7 +120,7 @@ def _within_tolerance(
     pending, target = np.arange(len(problem.members.u)), tolerance
     for _ in range(ATTEMPTS):
         hardest = pending[extremes(take(problem.members, pending))]
-        cases = problem.at(hardest.repeat(3), np.tile([0, 0.5, 1], len(hardest)))
+        cases = problem.at(hardest.repeat(2), np.tile([0.2, 0.8], len(hardest)))
         above = 0 if fixed else int(problem.order)
         order, averaging = problem.setting.choose_order(cases, target, fixed, above)
         if order == above:

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from meanfield.data.errors import InputError
 from meanfield.dynamics.averaging import separable
 from meanfield.dynamics.averaging.base import AbstractRule, chances
+from meanfield.dynamics.averaging.blended import Blended, blend
 from meanfield.dynamics.averaging.exact import Exact
 from meanfield.dynamics.averaging.interpolated import Interpolated
 from meanfield.dynamics.averaging.lattice import lattice_size
@@ -106,23 +107,33 @@ def _averager(
             f"order={order!r} needs too much memory for {len(degrees):,} classes with {k} states "
             f"and up to {degrees[-1]:,} neighbours. Use a lower order, or fewer classes."
         )
-    rules: list[AbstractRule] = []
-    for rule, run in _runs(degrees, k, order):
-        traits = {name: np.array(values[run]) for name, values in columns}
-        if rule is Exact:
-            rules.append(Exact(degrees[run], k))
-        elif rule is Interpolated:
-            rules.append(Interpolated(degrees[run], k, int(order), rough))
-        elif rule is Windowed:
-            rules.append(Windowed(degrees[run], traits, int(order), rough))
-        else:
-            rules.append(separable.Separable(degrees[run], traits, int(order), rough))
-    wanted = [rule.neighbourhoods() for rule in rules]
+    traits = {name: np.array(values) for name, values in columns}
+    built = [_build(rule, degrees, run, k, traits, order, rough) for rule, run in _runs(degrees, k, order)]
+    wanted = [rule.neighbourhoods() for rule, _ in built]
     counts = np.hstack([np.broadcast_to(n, (k, *n.shape[1:])).reshape(k, -1) for n in wanted])
-    rows = np.concatenate([np.full(n.shape[1], n.shape[2]) for n in wanted])
-    per_row = {name: np.repeat(values, rows) for name, values in columns}
-    work = k**2 * sum(rule_for(degree, k, order)[1] for degree in degrees)
-    return Averager(tuple(rules), counts, per_row, work)
+    owners = np.concatenate([classes.repeat(rule.size[1]) for rule, classes in built])
+    per_row = {name: values[owners] for name, values in traits.items()}
+    terms = sum(rule_for(degrees[c], k, order)[1] for _, classes in built for c in classes)
+    return Averager(tuple(rule for rule, _ in built), counts, per_row, k**2 * (terms + 10 * len(degrees)))
+
+
+def _build(
+    rule: type[AbstractRule], every: Sequence[int], run: slice, k: int, traits: Traits, order: Any, rough: bool
+) -> tuple[AbstractRule, np.ndarray]:
+    """A rule for a run of classes, and those of them for which it evaluates the kernel."""
+    degrees, classes = np.array(every)[run], np.arange(len(every))[run]
+    own = {name: values[run] for name, values in traits.items()}
+    if rule is Exact:
+        return Exact(every[run], k), classes
+    if rule is Windowed:
+        return Windowed(every[run], own, order, rough), classes
+    if rule is separable.Separable:
+        return separable.Separable(every[run], own, order, rough), classes
+    kinds = [tuple(values[c] for values in traits.values()) for c in classes]
+    if (plan := blend(every[run], kinds, max(order - 3, 3), rough)) is None:
+        return Interpolated(every[run], k, order, rough), classes
+    chosen, weights = plan
+    return Blended(Interpolated(degrees[chosen].tolist(), k, order, rough), weights), classes[chosen]
 
 
 def _runs(degrees: Sequence[int], k: int, order: Order) -> list[tuple[type[AbstractRule], slice]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from meanfield.data.errors import InputError
 from meanfield.dynamics.averaging.averager import Averager, Order, averager, is_affordable, rule_for
+from meanfield.dynamics.averaging.blended import Blended
 from meanfield.dynamics.averaging.exact import Exact
 from meanfield.dynamics.averaging.interpolated import Interpolated
 from meanfield.kernels.base import AbstractKernel
@@ -71,7 +72,7 @@ def _survey(rules: Averager, kernel: AbstractKernel, u: float, probes: np.ndarra
     """G[class, move, probe]."""
     parts = []
     for rule, table in zip(rules.rules, rules.tabulate(kernel, u, np), strict=True):
-        if isinstance(rule, Interpolated):
+        if isinstance(rule, Interpolated | Blended):
             parts.append(rule.average(table, probes.T, np))
         else:
             parts.append(np.stack([rule.average(table, theta, np) for theta in probes], axis=-1))
