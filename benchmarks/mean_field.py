@@ -29,7 +29,9 @@ def sweep(agents: int) -> list[Row]:
 
     def baseline(turn: int) -> float:
         mine = points[turn::_TURNS]
-        return seconds(lambda: [system(_GRID[i]).root(exact[i - 1, :3], 1e-10) for i in mine]) / len(mine)
+        return seconds(
+            lambda: [system(_GRID[i]).root(exact[i - 1, :3], 1e-10) for i in mine]
+        ) / len(mine)
 
     def ours() -> pd.DataFrame:
         return mf.sweep(kernel, population, u=_GRID).to_frame()
@@ -51,7 +53,9 @@ def trajectories(agents: int) -> list[Row]:
 
     def solved(draw: int, *accuracy: float | str) -> np.ndarray:
         own = {term: values[draw] for term, values in coefficients.items()}
-        system = brute_force.System({"states": workload.STATES, "coefficients": own}, classes, workload.U)
+        system = brute_force.System(
+            {"states": workload.STATES, "coefficients": own}, classes, workload.U
+        )
         return system.solve(workload.START, workload.TIMES, *accuracy)
 
     def baseline(turn: int) -> float:
@@ -65,7 +69,9 @@ def trajectories(agents: int) -> list[Row]:
     ratio, target = each * 1000 / took, TRAJECTORY_TARGETS[agents]
     detail = f"{took:.2f} s against {each * 1000:,.0f} s; error {error:.0e}"
     met = ratio >= target and error <= 1e-5
-    return [Row(f"Trajectories, {agents:,} agents", f"{ratio:,.0f}×", f"{target}×, 1e-5", met, detail)]
+    return [
+        Row(f"Trajectories, {agents:,} agents", f"{ratio:,.0f}×", f"{target}×, 1e-5", met, detail)
+    ]
 
 
 def scaling(agents: int) -> list[Row]:

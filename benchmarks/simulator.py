@@ -71,7 +71,9 @@ def _gillespie(graph: nx.DiGraph) -> Any:
         return EoN.Gillespie_complex_contagion(
             graph,
             lambda _, node, status, __: look(node, status)[0],
-            lambda _, node, status, __: random.choices(range(3), cum_weights=look(node, status)[1])[0],
+            lambda _, node, status, __: random.choices(range(3), cum_weights=look(node, status)[1])[
+                0
+            ],
             lambda _, node, status, __: tells[node],
             dict(zip(graph, random.choices(range(3), workload.START, k=len(graph)), strict=True)),
             range(3),

@@ -1,5 +1,6 @@
 """One run of the exact Markov chain on a network."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -7,28 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from meanfield.data.clocks import Clock
 from meanfield.dynamics.controls import Schedule
+from meanfield.dynamics.lookup import Lookup
 from meanfield.dynamics.model import Member, Opening
 from meanfield.kernels.terms import Traits
 
 _DRAWN_AT_ONCE = 1024
-
-
-class Lookup(NamedTuple):
-    """The neighbourhoods at which κ is tabulated, so that most updates need no arithmetic.
-
-    Attributes:
-        first_row: Where each class's rows begin, or −1 for a class without any.
-        strides: The rows that one neighbour in each state adds to that.
-    """
-
-    first_row: Int[Array, " class"]
-    strides: Int[Array, "class state"]
-    classes: Int[Array, " row"]
-    counts: Float[Array, "row state"]
 
 
 class Chain(eqx.Module):
@@ -49,26 +37,9 @@ class Chain(eqx.Module):
     given: Int[Array, " agent"]
     traits: Traits
     begin: Opening
-    lookup: Lookup | None
     control: Schedule | None
     stops: Int[Array, " time"]
-
-
-def plan_lookup(heard: tuple[int, ...], sizes: np.ndarray, k: int) -> Lookup | None:
-    """Tabulate the classes whose agents will use a row more often than it costs to fill."""
-    bases = np.array(heard) + 1
-    rows = bases.astype(float) ** (k - 1)
-    rows = np.where(rows <= np.minimum(32 * sizes, 2**18 / k**2), rows, 0).astype(int)
-    if not rows.any() or rows.sum() * k**2 > 2**23:
-        return None
-    first_row = np.where(rows > 0, rows.cumsum() - rows, -1)
-    strides = np.where(rows > 0, bases, 0)[:, None] ** np.arange(k) * (np.arange(k) < k - 1)
-    classes = np.repeat(np.arange(len(heard)), rows)
-    index = np.arange(len(classes)) - first_row[classes]
-    digits = index[:, None] // strides[classes, :-1] % bases[classes, None]
-    # Rows whose digits exceed the degree are never read.
-    counts = np.column_stack([digits, (bases[classes] - 1 - digits.sum(1)).clip(0)])
-    return Lookup(first_row.astype(np.int32), strides.astype(np.int32), classes, 1.0 * counts)
+    lookup: Lookup
 
 
 def run_chain(chain: Chain, replica: tuple[Member, Any]) -> tuple[Any, Any]:
@@ -79,9 +50,8 @@ def run_chain(chain: Chain, replica: tuple[Member, Any]) -> tuple[Any, Any]:
     start = chain.begin(member.start, member.u if chain.control is None else chain.control(0.0))
     drawn = _pick(start.cumsum(-1)[chain.classes], jax.random.uniform(first_key, chain.given.shape))
     state = jnp.where(chain.free & (chain.given >= 0), chain.given, drawn)
-    run = _in_rounds if chain.clock == "rounds" else _one_by_one
-    tallies = run(chain, member, state, key)
-    return tallies, (tallies.sum(-1) == len(state)).all()
+    tallies = (_in_rounds if chain.clock == "rounds" else _one_by_one)(chain, member, state, key)
+    return tallies, (tallies.sum(-1) == len(state)).all() & jnp.isfinite(chain.lookup.table).all()
 
 
 def _in_rounds(chain: Chain, member: Member, state: Any, key: Any) -> Any:
@@ -103,17 +73,40 @@ def _in_rounds(chain: Chain, member: Member, state: Any, key: Any) -> Any:
     return lax.scan(to_next_stop, (jnp.zeros_like(chain.stops[0]), state), chain.stops)[1]
 
 
+class _Turns(NamedTuple):
+    """A block of updates. Each agent hears the edges from `first` up to `last`.
+
+    Attributes:
+        row: Where its rows of the table begin, or −1 if κ must be computed.
+    """
+
+    agent: Any
+    first: Any
+    last: Any
+    row: Any
+    group: Any
+    luck: Any
+
+
+def _draw_turns(chain: Chain, key: Any) -> _Turns:
+    which, luck = jax.random.uniform(key, (2, _DRAWN_AT_ONCE))
+    if chain.clock == "edge":
+        first = (which * len(chain.speakers)).astype(jnp.int32)
+        agent, last = chain.listeners[first], first + 1
+    else:
+        agent = (which * len(chain.classes)).astype(jnp.int32)
+        first, last = chain.first[agent], chain.first[agent + 1]
+    group, free = chain.classes[agent], chain.free[agent]
+    row = jnp.where(free, chain.lookup.first_row[group], 0)
+    return _Turns(agent, first, jnp.where(free, last, first), row, group, luck)
+
+
 def _one_by_one(chain: Chain, member: Member, state: Any, key: Any) -> Any:
     """Random numbers belong to an update's index, so the run is the same whatever the stops."""
-    k, update = len(member.kernel.states), _updater(chain, member)
-    by_edge = chain.clock == "edge"
+    k = len(member.kernel.states)
 
-    def draw(block: Any) -> tuple[Any, ...]:
-        which, luck = jax.random.uniform(jax.random.fold_in(key, block), (2, _DRAWN_AT_ONCE))
-        chosen = (which * len(chain.speakers if by_edge else state)).astype(jnp.int32)
-        if by_edge:
-            return chain.listeners[chosen], chosen, chosen + 1, luck
-        return chosen, chain.first[chosen], chain.first[chosen + 1], luck
+    def draw(block: Any) -> _Turns:
+        return _draw_turns(chain, jax.random.fold_in(key, block))
 
     def to_next_stop(now: tuple[Any, ...], stop: Any) -> Any:
         def rest_of_block(now: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -121,54 +114,65 @@ def _one_by_one(chain: Chain, member: Member, state: Any, key: Any) -> Any:
             block, first = jnp.divmod(done, _DRAWN_AT_ONCE)
             turns = lax.cond(first == 0, draw, lambda _: turns, block)
             last = jnp.minimum(first + stop - done, _DRAWN_AT_ONCE)
-
-            def one_update(i: Any, state: Any) -> Any:
-                t = (done - first + i) / len(state)
-                return update(state, t, *(_at(values, i) for values in turns))
-
-            return done + last - first, lax.fori_loop(first, last, one_update, state), turns
+            span = first.astype(jnp.int32), last.astype(jnp.int32)
+            state = _take_turns(chain, member, turns, *span, done - first, state)
+            return done + last - first, state, turns
 
         now = lax.while_loop(lambda now: now[0] < stop, rest_of_block, now)
         return now, _tally(now[1], k)
 
-    blank = (*[jnp.zeros(_DRAWN_AT_ONCE, jnp.int32)] * 3, jnp.zeros(_DRAWN_AT_ONCE))
-    return lax.scan(to_next_stop, (jnp.zeros_like(chain.stops[0]), state, blank), chain.stops)[1]
+    zero = jnp.zeros_like(chain.stops[0])
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(draw, zero))
+    return lax.scan(to_next_stop, (zero, state, blank), chain.stops)[1]
 
 
-def _updater(chain: Chain, member: Member) -> Any:
-    """The function by which one agent hears the speakers of a run of edges and answers."""
-    kernel, lookup, k = member.kernel, chain.lookup, len(member.kernel.states)
-    if lookup is not None:
-        traits = {name: values[lookup.classes] for name, values in chain.traits.items()}
-        table = kernel.probabilities(lookup.counts, member.u, traits).cumsum(-1).reshape(-1, k)
+def _take_turns(
+    chain: Chain, member: Member, turns: _Turns, first: Any, last: Any, before: Any, state: Any
+) -> Any:
+    """Some turns of a block, after `before` updates in earlier blocks.
 
-    def update(state: Any, t: Any, agent: Any, first: Any, last: Any, luck: Any) -> Any:
-        own, group = _at(state, agent), _at(chain.classes, agent)
+    Runs of turns that only look κ up have a loop of their own. XLA runs a loop that small many
+    times faster than one with a branch to the kernel in it.
+    """
+    k = len(member.kernel.states)
 
-        def hear(edge: Any, counts: Any) -> Any:
-            return counts + (_at(state, _at(chain.speakers, edge)) == np.arange(k, dtype=np.int32))
+    def heard(i: Any, state: Any, add: Any, total: Any) -> Any:
+        def hear(edge: Any, total: Any) -> Any:
+            return total + add(_at(state, _at(chain.speakers, edge)))
 
-        counts = lax.fori_loop(first, last, hear, jnp.zeros(k, jnp.int32))
+        return lax.fori_loop(_at(turns.first, i), _at(turns.last, i), hear, total)
 
-        def computed() -> Any:
-            u = member.u if chain.control is None else chain.control(t)
-            traits = {name: _at(values, group) for name, values in chain.traits.items()}
-            return _pick(_at(kernel.probabilities(counts[None], u, traits)[0], own).cumsum(), luck)
+    def answer(i: Any, state: Any, choice: Any) -> tuple[Any, Any]:
+        where = (_at(turns.agent, i),)
+        return i + 1, lax.dynamic_update_slice(
+            state, choice[None], where, allow_negative_indices=False
+        )
 
-        if lookup is None:
-            answer = computed()
-        else:
-            first_row = _at(lookup.first_row, group)
+    def look_up(now: tuple[Any, Any]) -> tuple[Any, Any]:
+        i, state = now
+        strides = _at(chain.lookup.strides, _at(turns.group, i))
+        row = _at(turns.row, i) + _at(state, _at(turns.agent, i))
+        cumulative = _at(chain.lookup.table, heard(i, state, partial(_at, strides), row))
+        return answer(i, state, (_at(turns.luck, i) >= cumulative).sum(dtype=jnp.int32))
 
-            def looked_up() -> Any:
-                row = first_row + (counts * _at(lookup.strides, group)).sum(dtype=jnp.int32)
-                return _pick(_at(table, row * k + own), luck)
+    def compute(now: tuple[Any, Any]) -> tuple[Any, Any]:
+        i, state = now
+        own, states = _at(state, _at(turns.agent, i)), np.arange(k, dtype=np.int32)
+        counts = heard(i, state, lambda said: said == states, jnp.zeros(k, jnp.int32))
+        u = member.u if chain.control is None else chain.control((before + i) / len(state))
+        traits = {name: _at(values, _at(turns.group, i)) for name, values in chain.traits.items()}
+        chances = _at(member.kernel.probabilities(counts[None], u, traits)[0], own)
+        return answer(i, state, jnp.where(own < k, _pick(chances.cumsum(), _at(turns.luck, i)), k))
 
-            answer = lax.cond(first_row >= 0, looked_up, computed)
-        answer = jnp.where(_at(chain.free, agent) & (own < k), answer, own)
-        return lax.dynamic_update_slice(state, answer[None], (agent,), allow_negative_indices=False)
+    def both(now: tuple[Any, Any]) -> tuple[Any, Any]:
+        now = lax.while_loop(
+            lambda now: (now[0] < last) & (_at(turns.row, now[0]) >= 0), look_up, now
+        )
+        return lax.while_loop(
+            lambda now: (now[0] < last) & (_at(turns.row, now[0]) < 0), compute, now
+        )
 
-    return update
+    return lax.while_loop(lambda now: now[0] < last, both, (first, state))[1]
 
 
 def _pick(cumulative: Any, luck: Any) -> Any:

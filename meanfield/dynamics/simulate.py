@@ -1,6 +1,7 @@
 """Forecasts from the exact random process on a network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,8 +14,9 @@ from meanfield.data.wiring import Graph, Wiring, read_wiring
 from meanfield.dynamics.accuracy import OVERFLOW, masked, report_failures
 from meanfield.dynamics.arguments import as_grid, as_times, as_whole, check_kernel, state_index
 from meanfield.dynamics.batches import Batched, take
-from meanfield.dynamics.chain import Chain, plan_lookup, run_chain
+from meanfield.dynamics.chain import Chain, run_chain
 from meanfield.dynamics.controls import schedule
+from meanfield.dynamics.lookup import Lookup, lookup
 from meanfield.dynamics.population import attributes_read, classify
 from meanfield.dynamics.setting import Setting
 from meanfield.dynamics.simulation import Simulation
@@ -76,14 +78,18 @@ def simulate(
 
     chain = _chain(setting, wiring, classes, free, given, control, rising)
     draws = len(members.u)
-    seeds = np.random.SeedSequence(seed).generate_state(4 * draws * replicas).reshape(-1, 4)
-    size = len(classes) * setting.k**2 + len(wiring.speakers) * setting.k
-    run = Batched(run_chain, chain, size=size // 8 + 1, shard=draws * replicas > 1)
-    per_draw = [
-        run((_repeated(take(members, draw), replicas), part))
-        for draw, part in enumerate(np.split(seeds, draws))
-    ]
-    tallies, sound = map(np.stack, zip(*per_draw, strict=True))
+    seeds = np.random.SeedSequence(seed).generate_state(4 * draws * replicas).reshape(draws, -1, 4)
+    # Rounds compute κ for all agents at once, and no table serves a control that varies.
+    sizes = np.bincount(classes) * (control is None and setting.clock != "rounds")
+
+    def run(draw: int) -> Any:
+        member = take(members, draw)
+        table = lookup(member.kernel, member.u, setting.heard, setting.traits, sizes)
+        numbers = len(classes) * setting.k**2 + len(wiring.speakers) * setting.k
+        batched = Batched(run_chain, chain(table), size=numbers // 8 + 1, shard=replicas > 1)
+        return batched((_repeated(member, replicas), seeds[draw]))
+
+    tallies, sound = map(np.stack, zip(*map(run, range(draws)), strict=True))
     failed = ~sound.all(1)
     failures = report_failures("simulate", dict.fromkeys(np.flatnonzero(failed), OVERFLOW), draws)
     shares = masked(tallies[:, :, asked] / len(classes), failed)
@@ -94,18 +100,15 @@ def simulate(
 
 def _chain(
     setting: Setting, wiring: Wiring, classes: Any, free: Any, given: Any, control: Any, times: Any
-) -> Chain:
+) -> Callable[[Lookup], Chain]:
     stops = times if setting.clock == "rounds" else np.round(len(classes) * times)
     speakers, listeners = wiring.speakers, wiring.listeners
     if not len(speakers) and setting.clock != "rounds":
         # Compiled code cannot index an empty array. No agent's run of edges includes this one.
         speakers = listeners = np.zeros(1, np.int32)
         stops = stops * (setting.clock != "edge")
-    lookup = None
-    if control is None and setting.clock != "rounds":
-        lookup = plan_lookup(setting.heard, np.bincount(classes), setting.k)
-    arrays: Any = (wiring.first, speakers, listeners, classes, free, given, setting.traits)
-    return Chain(setting.clock, *arrays, setting.opening, lookup, control, stops.astype(np.int64))
+    arrays = (wiring.first, speakers, listeners, classes, free, given, setting.traits)
+    return partial(Chain, setting.clock, *arrays, setting.opening, control, stops.astype(np.int64))
 
 
 def _repeated(member: Any, replicas: int) -> Any:

@@ -9,7 +9,14 @@ from meanfield.dynamics.batches import take
 from meanfield.steady.continuation import HIGH, LOW, correct, refine, trace
 from meanfield.steady.curves import Cubics, Points, joints
 from meanfield.steady.problem import Problem
-from meanfield.steady.roots import NONE_FOUND, Roots, affordable_starts, find_equilibria, join, newton
+from meanfield.steady.roots import (
+    NONE_FOUND,
+    Roots,
+    affordable_starts,
+    find_equilibria,
+    join,
+    newton,
+)
 
 _SLICES = 13
 _LOST = (
@@ -63,7 +70,9 @@ def _discover(problem: Problem, members: np.ndarray, target: float, longest: flo
     def is_new(row: np.ndarray, x: np.ndarray, slack: np.ndarray) -> np.ndarray:
         return _is_new(member[row], np.column_stack([x[:, 0], p[row]]), slack, found)
 
-    follow(_seeds(newton(problem, member, p, affordable_starts(problem, wanted), is_new), member, p))
+    follow(
+        _seeds(newton(problem, member, p, affordable_starts(problem, wanted), is_new), member, p)
+    )
 
     doubtful = [m for m in members.tolist() if not _passes_index_test(found.curves.get(m))]
     if doubtful := [m for m in doubtful if m not in found.failures]:
@@ -72,7 +81,9 @@ def _discover(problem: Problem, members: np.ndarray, target: float, longest: flo
         found.failures.update(dict.fromkeys(np.delete(member, roots.row).tolist(), NONE_FOUND))
         found.incomplete.update(member[~complete].tolist())
         follow(_seeds(roots, member, p))
-        found.failures.update({m: _LOST for m in doubtful if m not in found.curves | found.failures})
+        found.failures.update(
+            {m: _LOST for m in doubtful if m not in found.curves | found.failures}
+        )
     for failed in found.failures:
         found.curves.pop(failed, None)
     return found
@@ -113,7 +124,9 @@ def _hints(problem: Problem, members: np.ndarray, wanted: int) -> Seeds:
     return take(Seeds(member[row], z, length / 3 + 1e-3), close)
 
 
-def _follow(problem: Problem, found: Discovery, target: float, longest: float, hints: Seeds) -> None:
+def _follow(
+    problem: Problem, found: Discovery, target: float, longest: float, hints: Seeds
+) -> None:
     """Add to `found` the curves through these hints: for each member, one new curve at a time."""
     if not len(hints.z):
         return

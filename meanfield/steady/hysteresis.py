@@ -52,7 +52,9 @@ def in_words(
     ]
     if not several:
         number = "at most one" if none else "one"
-        sentences = [f"No hysteresis: there is {number} stable state for every {span(0, branches.end)}."]
+        sentences = [
+            f"No hysteresis: there is {number} stable state for every {span(0, branches.end)}."
+        ]
     events = branches.events
     for i in np.flatnonzero(events.borders_stable):
         move = (

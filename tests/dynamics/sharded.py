@@ -31,6 +31,8 @@ def which_device(shared, member):
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])
+        jax.distributed.initialize(
+            sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1]
+        )
     devices = Batched(which_device, (), size=1, shard=True)(np.arange(7)).tolist()
     print(json.dumps(answers() | {"devices": devices}))

@@ -59,13 +59,17 @@ def test_simulate_matches_the_exact_chain(clock, stubborn):
     run = mf.simulate(kernel, SMALL, START, [0, 2], **options)
     assert run.shares.shape == (20_000, 2, 3)
     assert (run.shares[:, 0] == [0.25, 0.5, 0.25]).all()
-    assert_follows(run, [markov_step(kernel, clock, 0.5, stubborn)] * (2 if clock == "rounds" else 8))
+    assert_follows(
+        run, [markov_step(kernel, clock, 0.5, stubborn)] * (2 if clock == "rounds" else 8)
+    )
 
 
 @pytest.mark.parametrize(("clock", "per_time"), [("node", 4), ("rounds", 1)])
 def test_a_control_that_varies_in_time(clock, per_time):
     kernel = reference.kernel(3)
-    run = mf.simulate(kernel, SMALL, START, [2], u=lambda t: 4 * t - 3, clock=clock, replicas=20_000)
+    run = mf.simulate(
+        kernel, SMALL, START, [2], u=lambda t: 4 * t - 3, clock=clock, replicas=20_000
+    )
     controls = 4 * np.arange(2 * per_time) / per_time - 3
     assert_follows(run, [markov_step(kernel, clock, u) for u in controls])
 
@@ -97,10 +101,10 @@ def test_runs_approach_the_mean_field_as_the_network_grows():
         matrix, nodes = random_network(agents)
         population = mf.Population.from_graph(matrix, "context", nodes=nodes)
         path = mf.solve(kernel, population, start, [1, 3])
-        run = mf.simulate(kernel, matrix, start, [1, 3], nodes=nodes, replicas=2)
-        gaps.append(np.abs(run.shares - path.shares).max())
+        run = mf.simulate(kernel, matrix, start, [1, 3], nodes=nodes, replicas=4)
+        gaps.append(np.sqrt(np.mean((run.shares - path.shares) ** 2)))
     assert gaps[0] > 3 * gaps[1] > 9 * gaps[2]
-    assert gaps[2] < 0.003
+    assert gaps[2] < 0.0015
 
 
 def test_a_seed_fixes_each_replica_whatever_else_is_asked():

@@ -69,7 +69,9 @@ def test_mass_is_conserved_and_labels_do_not_matter(values, order):
     renamed.add_nodes_from((f"a{n}", graph.nodes[n]) for n in reversed(list(graph)))
     renamed.add_edges_from((f"a{a}", f"a{b}") for a, b in graph.edges)
     shuffled = mf.Logit(["THD"[i] for i in order], kernel.coefficients)
-    other = mf.solve(shuffled, mf.Population.from_graph(renamed, "context"), start, TIMES, **options)
+    other = mf.solve(
+        shuffled, mf.Population.from_graph(renamed, "context"), start, TIMES, **options
+    )
     np.testing.assert_allclose(other.shares, path.shares[:, order], atol=1e-10)
 
 
@@ -104,7 +106,10 @@ def test_jit_and_vmap_run_in_the_callers_precision():
 
 
 def test_constants_under_jit_and_a_default_order_gives_a_notice():
-    kernel, hubs = mf.Logit(list("THD"), {"share": 2}), mf.Population.from_law("regular", degree=500)
+    kernel, hubs = (
+        mf.Logit(list("THD"), {"share": 2}),
+        mf.Population.from_law("regular", degree=500),
+    )
     with pytest.warns(mf.Notice, match="order=24"):
         shares = jax.jit(lambda: mf.solve(kernel, hubs, START, [2], clock="rounds").shares)()
     expected = reference.system(kernel, hubs, clock="rounds").solve(START, [2])
@@ -154,7 +159,10 @@ def test_times_may_come_in_any_order():
     [(lambda t: 3.0 if 2.5 < t < 2.6 else -1.0, [0, 2.5, 2.6, 5]), (math.sin, [0, 5])],
 )
 def test_a_control_that_varies_in_time(control, edges):
-    kernel, population = reference.kernel(2), mf.Population.from_graph(reference.directed(3), "context")
+    kernel, population = (
+        reference.kernel(2),
+        mf.Population.from_graph(reference.directed(3), "context"),
+    )
 
     def field(t, y):
         rho = y.reshape(-1, 2)
@@ -162,7 +170,9 @@ def test_a_control_that_varies_in_time(control, edges):
 
     y = np.tile([0.2, 0.8], len(population))
     for low, high in zip(edges, edges[1:], strict=False):
-        y = integrate.solve_ivp(field, (low + 1e-12, high - 1e-12), y, rtol=1e-9, atol=1e-10).y[:, -1]
+        y = integrate.solve_ivp(field, (low + 1e-12, high - 1e-12), y, rtol=1e-9, atol=1e-10).y[
+            :, -1
+        ]
     path = mf.solve(kernel, population, [0.2, 0.8], [5], u=control)
     np.testing.assert_allclose(path.by_class[0], y.reshape(-1, 2), atol=1e-6)
 
@@ -171,7 +181,9 @@ def test_a_control_by_round():
     kernel, rho = reference.kernel(3), np.tile(START, (len(POPULATION), 1))
     for u in (2.0, -1.0, 0.5):
         rho = reference.system(kernel, POPULATION, u, "rounds").step(rho)
-    path = mf.solve(kernel, POPULATION, START, [3], u=lambda t: [2, -1, 0.5][int(t)], clock="rounds")
+    path = mf.solve(
+        kernel, POPULATION, START, [3], u=lambda t: [2, -1, 0.5][int(t)], clock="rounds"
+    )
     np.testing.assert_allclose(path.by_class[0], rho, atol=1e-6)
 
 
@@ -202,7 +214,9 @@ def test_starts_per_class_and_from_first_answers():
 def test_a_graph_without_edges(clock):
     kernel, alone = mf.Logit(["T", "H"], {"to=T": 1}), mf.Population.from_graph(nx.empty_graph(3))
     exact = reference.system(kernel, alone, clock=clock).solve([0, 1], [2])
-    np.testing.assert_allclose(mf.solve(kernel, alone, "H", 2, clock=clock).shares, exact, atol=1e-6)
+    np.testing.assert_allclose(
+        mf.solve(kernel, alone, "H", 2, clock=clock).shares, exact, atol=1e-6
+    )
 
 
 def test_changing_the_kernels_clock_gives_a_notice():
@@ -233,6 +247,11 @@ def test_changing_the_kernels_clock_gives_a_notice():
     ],
 )
 def test_faults_are_named(change, message):
-    given = {"kernel": reference.kernel(3), "population": POPULATION, "start": START, "times": TIMES}
+    given = {
+        "kernel": reference.kernel(3),
+        "population": POPULATION,
+        "start": START,
+        "times": TIMES,
+    }
     with pytest.raises(mf.InputError, match=message):
         mf.solve(**given | change)

@@ -35,7 +35,11 @@ def test_coefficients_with_an_axis_are_a_batch():
 def test_a_kernel_is_saved_whole(tmp_path):
     initial = mf.Logit(["Té", "H"], {"to=Té": 0.1})
     kernel = mf.Logit(
-        ["Té", "H"], {"stay": 1 / 3, "share": 2}, clock="edge", initial=initial, ranges={"u": [0, 1]}
+        ["Té", "H"],
+        {"stay": 1 / 3, "share": 2},
+        clock="edge",
+        initial=initial,
+        ranges={"u": [0, 1]},
     )
     kernel.save(tmp_path / "k.json")
     opened = mf.load(tmp_path / "k.json")

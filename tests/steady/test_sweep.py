@@ -24,7 +24,9 @@ def fold_bias(share):
     def equations(x):
         theta, k = x[0], special.expit(x[1] + share * np.array([-1, -1 / 3, 1 / 3, 1]))
         ways = [special.comb(m, np.arange(m + 1)) for m in (3, 2)]
-        three, two = (w * theta ** np.arange(len(w)) * (1 - theta) ** np.arange(len(w))[::-1] for w in ways)
+        three, two = (
+            w * theta ** np.arange(len(w)) * (1 - theta) ** np.arange(len(w))[::-1] for w in ways
+        )
         return three @ k - theta, 3 * two @ np.diff(k) - 1
 
     return optimize.fsolve(equations, [0.2, 0.3], xtol=1e-13)[1]
@@ -38,7 +40,9 @@ def test_the_whole_grid_is_within_the_tolerance():
     assert list(frame)[:4] == ["u", "branch", "stable", "theta_T"]
     np.testing.assert_array_equal(frame["u"], grid)
     worst = 0
-    for u, theta, shares in zip(grid, reference.thetas(frame), frame.iloc[:, -3:].values, strict=True):
+    for u, theta, shares in zip(
+        grid, reference.thetas(frame), frame.iloc[:, -3:].values, strict=True
+    ):
         exact = reference.system(kernel, population, u)
         root = exact.root(theta)
         worst = max(worst, *abs(root - theta), *abs(exact.nodes @ exact.stationary(root) - shares))
@@ -80,7 +84,9 @@ def test_rows_beside_a_fold_are_accurate():
     frame = mf.sweep(biased(), REGULAR, u=[-1, fold - 1e-5, fold - 1e-8, fold + 1e-8]).to_frame()
     assert frame.groupby("u").size().tolist() == [1, 3, 3, 1]
     for u, theta in zip(frame["u"], reference.thetas(frame), strict=True):
-        np.testing.assert_allclose(reference.system(biased(), REGULAR, u).root(theta), theta, atol=1e-6)
+        np.testing.assert_allclose(
+            reference.system(biased(), REGULAR, u).root(theta), theta, atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("radius", [0.5, 0.01])
@@ -110,7 +116,10 @@ def test_three_symmetric_states():
     for share, rows in result.to_frame().groupby("share"):
         exact = reference.system(kernel.replace({"share": share}), REGULAR)
         expected = exact.equilibria()
-        assert (len(rows), rows["stable"].sum()) == (len(expected), sum(map(exact.stable, expected)))
+        assert (len(rows), rows["stable"].sum()) == (
+            len(expected),
+            sum(map(exact.stable, expected)),
+        )
 
 
 @pytest.mark.parametrize("spontaneous", [-12.0, -20.0, -25.0, -60.0])
@@ -130,7 +139,11 @@ def test_an_epidemic_threshold(spontaneous):
     ("kind", "clock", "terms"),
     [
         ("period doubling", "rounds", {"share*u": -1, "to=T*kind=slow": 0.3}),
-        ("oscillation", "node", {"share*u*kind=quick": 1, "share*kind=slow": -2.5, "stay*kind=slow": 5}),
+        (
+            "oscillation",
+            "node",
+            {"share*u*kind=quick": 1, "share*kind=slow": -2.5, "stay*kind=slow": 5},
+        ),
     ],
 )
 def test_stability_is_lost_without_a_fold(kind, clock, terms):

@@ -108,17 +108,28 @@ def _averager(
             f"and up to {degrees[-1]:,} neighbours. Use a lower order, or fewer classes."
         )
     traits = {name: np.array(values) for name, values in columns}
-    built = [_build(rule, degrees, run, k, traits, order, rough) for rule, run in _runs(degrees, k, order)]
+    built = [
+        _build(rule, degrees, run, k, traits, order, rough)
+        for rule, run in _runs(degrees, k, order)
+    ]
     wanted = [rule.neighbourhoods() for rule, _ in built]
     counts = np.hstack([np.broadcast_to(n, (k, *n.shape[1:])).reshape(k, -1) for n in wanted])
     owners = np.concatenate([classes.repeat(rule.size[1]) for rule, classes in built])
     per_row = {name: values[owners] for name, values in traits.items()}
     terms = sum(rule_for(degrees[c], k, order)[1] for _, classes in built for c in classes)
-    return Averager(tuple(rule for rule, _ in built), counts, per_row, k**2 * (terms + 10 * len(degrees)))
+    return Averager(
+        tuple(rule for rule, _ in built), counts, per_row, k**2 * (terms + 10 * len(degrees))
+    )
 
 
 def _build(
-    rule: type[AbstractRule], every: Sequence[int], run: slice, k: int, traits: Traits, order: Any, rough: bool
+    rule: type[AbstractRule],
+    every: Sequence[int],
+    run: slice,
+    k: int,
+    traits: Traits,
+    order: Any,
+    rough: bool,
 ) -> tuple[AbstractRule, np.ndarray]:
     """A rule for a run of classes, and those of them for which it evaluates the kernel."""
     degrees, classes = np.array(every)[run], np.arange(len(every))[run]
@@ -133,7 +144,9 @@ def _build(
     if (plan := blend(every[run], kinds, max(order - 3, 3), rough)) is None:
         return Interpolated(every[run], k, order, rough), classes
     chosen, weights = plan
-    return Blended(Interpolated(degrees[chosen].tolist(), k, order, rough), weights), classes[chosen]
+    return Blended(Interpolated(degrees[chosen].tolist(), k, order, rough), weights), classes[
+        chosen
+    ]
 
 
 def _runs(degrees: Sequence[int], k: int, order: Order) -> list[tuple[type[AbstractRule], slice]]:
