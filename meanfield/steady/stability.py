@@ -35,7 +35,11 @@ def growing_modes(model: MeanField, linear: Linear, clock: Clock) -> np.ndarray:
     modes = np.full(len(own), -1)
     if own.shape[1] == 1:
         at_zero = np.linalg.det(-linear.jacobian[..., :-1])
-        modes = _by_winding(own[:, 0], pull[:, 0], model.edge_share, at_zero, clock)
+        # Sampling f more densely is worth it only where the whole Jacobian is large.
+        for density in (4, 64, 1024) if own[0].size > 2000 else (4,):
+            if (unsure := modes < 0).any():
+                loop = own[unsure, 0], pull[unsure, 0], model.edge_share
+                modes[unsure] = _by_winding(*loop, at_zero[unsure], clock, density)
     for point in np.flatnonzero(modes < 0):
         modes[point] = by_eigenvalues(own[point], pull[point], model.edge_share, clock, np)
     return modes
@@ -56,16 +60,24 @@ def by_eigenvalues(own: Any, pull: Any, edge_share: Any, clock: Clock, xp: Any) 
 
 
 def _by_winding(
-    own: np.ndarray, pull: np.ndarray, edge_share: np.ndarray, at_zero: np.ndarray, clock: Clock
+    own: np.ndarray,
+    pull: np.ndarray,
+    edge_share: np.ndarray,
+    at_zero: np.ndarray,
+    clock: Clock,
+    density: int,
 ) -> np.ndarray:
-    """The growing modes, or −1 where f changes too fast between samples to be sure."""
+    """The growing modes, or −1 where f changes too fast between samples to be sure.
+
+    `density` is the number of samples in each decade of frequency.
+    """
     poles, free = np.linalg.eigvals(own), own.shape[-1]
     lowest = max(np.abs(poles).min(), 1e-12) / 10
     highest = np.pi if clock == "rounds" else 10 * free * max(np.abs(poles).max(), abs(pull).max())
-    frequencies = np.geomspace(lowest, highest, int(4 * np.log10(highest / lowest)) + 2)
+    frequencies = np.geomspace(lowest, highest, int(density * np.log10(highest / lowest)) + 2)
     border, sure = 1j * frequencies, np.ones(len(own), bool)
     if clock == "rounds":
-        border = np.expm1(1j * np.union1d(frequencies, np.linspace(0, np.pi, 17)[1:]))
+        border = np.expm1(1j * np.union1d(frequencies, np.linspace(0, np.pi, 4 * density + 1)[1:]))
         # A class that nearly cycles on its own puts a spike in f that the samples could miss.
         sure = ~((np.abs(1 + poles) > 0.8) & (np.abs(np.angle(1 + poles)) > 0.2)).any((1, 2))
     values = [at_zero]

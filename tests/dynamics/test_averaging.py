@@ -33,7 +33,7 @@ def test_nodes_are_distinct_counts_from_end_to_end(order):
         ("Interpolated", 3, 300, 18, {"share": 3, "stay": 1}),
         ("Interpolated", 4, 40, 13, {"share": 2}),
         ("Windowed", 2, 10_000, 1024, {"share": 12, "count": 1}),
-        ("Windowed", 3, 600, 256, {"share": 12, "count": 0.5}),
+        ("Windowed", 3, 700, 256, {"share": 12, "count": 0.5}),
         ("Separable", 5, 30, 13, {"share": 3, "stay": 1, "from=s1*to=s0*share": 1}),
         ("Separable", 10, 8, 26, {"share": 12, "count": 0.5}),
     ],
@@ -52,8 +52,8 @@ def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):
 HARD = {
     "a hub of degree 10,000": (2, {(1, 1): 0.9999, (10_000, 10_000): 0.0001}, {"share": 4}),
     "count terms on that hub": (2, {(1, 1): 0.9999, (10_000, 10_000): 0.0001}, {"count": 0.3}),
-    "share 12 with count terms": (3, {(2, 2): 0.99, (400, 400): 0.01}, {"share": 12, "count": 0.5}),
-    "10 states": (10, {(2, 2): 0.8, (7, 7): 0.2}, {"share": 3, "stay": 1}),
+    "share 12 with count terms": (3, {(2, 2): 0.99, (700, 700): 0.01}, {"share": 12, "count": 0.5}),
+    "10 states": (10, {(2, 2): 0.8, (8, 8): 0.2}, {"share": 3, "stay": 1}),
 }
 
 

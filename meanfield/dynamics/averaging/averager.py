@@ -25,6 +25,8 @@ Order: TypeAlias = int | Literal["exact"]
 
 _LARGEST_TABLE = 5e7
 _LARGEST_WINDOW = 2**18
+_UNTABULATED = 16
+"""About how much more a term costs if it is computed for each θ than if it is tabulated."""
 
 
 class Averager(eqx.Module):
@@ -32,7 +34,7 @@ class Averager(eqx.Module):
 
     Attributes:
         counts, traits: The rules' neighbourhoods, end to end.
-        work: Roughly, the multiplications in one average.
+        work: Roughly the cost of one average, in multiplications.
     """
 
     rules: tuple[AbstractRule, ...]
@@ -87,7 +89,7 @@ def rule_for(degree: int, k: int, order: Order) -> tuple[type[AbstractRule], int
     else:
         rule = separable.Separable
         terms = separable.levels(order) * (min(order, degree) + 1) * separable.period(degree)
-    return (Exact, exact) if exact <= terms and exact * k**2 < 2e6 else (rule, terms)
+    return (Exact, exact) if exact <= terms * _UNTABULATED and exact * k**2 < 2e6 else (rule, terms)
 
 
 def is_affordable(degrees: Sequence[int], k: int, order: Order) -> bool:
@@ -116,7 +118,8 @@ def _averager(
     counts = np.hstack([np.broadcast_to(n, (k, *n.shape[1:])).reshape(k, -1) for n in wanted])
     owners = np.concatenate([classes.repeat(rule.size[1]) for rule, classes in built])
     per_row = {name: values[owners] for name, values in traits.items()}
-    terms = sum(rule_for(degrees[c], k, order)[1] for _, classes in built for c in classes)
+    plans = [rule_for(degrees[c], k, order) for _, classes in built for c in classes]
+    terms = sum(n * (1 if rule in (Exact, Interpolated) else _UNTABULATED) for rule, n in plans)
     return Averager(
         tuple(rule for rule, _ in built), counts, per_row, k**2 * (terms + 10 * len(degrees))
     )

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+OUT ?= runs/demo
+
+BIN := .venv/bin
+READY := .venv/.ready
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+TORCH := $(shell grep '^torch==' constraints.txt)
+
+.PHONY: run test lint bench
+
+run: $(READY)
+	$(BIN)/meanfield run $(STUDY) --out $(OUT)
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+# On Linux, torch's default build brings gigabytes of CUDA that are of no use without a GPU.
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one, as in: make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	@if [ "$$(uname -s)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
+		$(PIP) --no-deps '$(TORCH)+cpu' 2>/dev/null || \
+		$(PIP) --no-deps '$(TORCH)+cpu' --index-url https://download.pytorch.org/whl/cpu; \
+	fi
+	$(PIP) --editable '.[local,dev]'
+	$(BIN)/python -m compileall -q meanfield collect
+	touch $@
