@@ -101,7 +101,8 @@ def _times(text: str) -> "np.ndarray":
         return given
     if given < 0:
         raise InputError(f"--times is {text}. Count time from the start, at 0.")
-    return np.append(np.arange(0, given, max(1, given // 20)), given)
+    last = float(given)
+    return np.append(np.arange(0, last, max(1, last // 20)), last)
 
 
 def _whole(result: Any) -> Any:

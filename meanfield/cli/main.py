@@ -4,9 +4,9 @@ A verb is a plain function whose docstring is its help. Its module imports only 
 `meanfield.cli.output` at the top, so that `--help` answers at once.
 """
 
-import io
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings

@@ -1,4 +1,4 @@
-"""The arguments that `forecast` and `sweep` share: a saved kernel, a graph, and text for numbers."""
+"""The arguments that `forecast` and `sweep` share: a saved kernel, a graph and numbers."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any

@@ -37,6 +37,10 @@ def answer_states(
 ) -> tuple[pd.Series, tuple[str, ...]]:
     """Each answer's state, and the log's states."""
     state = table["answer"]
+    if state.isna().all():
+        raise InputError(
+            f'{origin(table)}: every "answer" is blank. Fill in those that were given.'
+        )
     if (odd := state.isin(set(_BLANK_LOOKING) - set(given or ()))).any():
         place, row = where(table, odd)
         notice(f'{place}: "{row["answer"]}" counts as an answer. If it is missing, leave it blank.')

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Bool, Int
 
 from meanfield.data.clocks import Clock
 from meanfield.dynamics.controls import Schedule
@@ -29,16 +29,16 @@ class Chain(eqx.Module):
     """
 
     clock: Clock = eqx.field(static=True)
-    first: Int[Array, " agent+1"]
-    speakers: Int[Array, " edge"]
-    listeners: Int[Array, " edge"]
-    classes: Int[Array, " agent"]
-    free: Bool[Array, " agent"]
-    given: Int[Array, " agent"]
+    first: Int[Any, " agent+1"]
+    speakers: Int[Any, " edge"]
+    listeners: Int[Any, " edge"]
+    classes: Int[Any, " agent"]
+    free: Bool[Any, " agent"]
+    given: Int[Any, " agent"]
     traits: Traits
     begin: Opening
     control: Schedule | None
-    stops: Int[Array, " time"]
+    stops: Int[Any, " time"]
     lookup: Lookup
 
 

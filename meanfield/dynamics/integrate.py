@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
 from meanfield.dynamics.controls import Schedule
 from meanfield.dynamics.model import MeanField, Member
@@ -26,18 +26,18 @@ class Course(eqx.Module):
     """
 
     model: MeanField
-    times: Float[Array, " time"]
+    times: Float[Any, " time"]
     control: Callable[[Any], Any] | None
-    slots: Int[Array, " round"] | None
-    tolerance: Float[Array, ""]
+    slots: Int[Any, " round"] | None
+    tolerance: Float[Any, ""]
 
 
 class Path(NamedTuple):
-    shares: Float[Array, "time state"]
-    theta: Float[Array, "time state"]
+    shares: Float[Any, "time state"]
+    theta: Float[Any, "time state"]
     by_class: Any
-    finite: Bool[Array, ""]
-    finished: Bool[Array, ""]
+    finite: Bool[Any, ""]
+    finished: Bool[Any, ""]
 
 
 def round_slots(times: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from meanfield.dynamics.averaging.averager import Averager
 from meanfield.dynamics.averaging.base import moves
@@ -34,10 +34,10 @@ class Opening(eqx.Module):
         traits: Those on which first answers depend.
     """
 
-    held: Float[Array, "class state"]
+    held: Float[Any, "class state"]
     traits: Traits
 
-    def __call__(self, start: Any, u: Any) -> Float[Array, "class state"]:
+    def __call__(self, start: Any, u: Any) -> Float[Any, "class state"]:
         if isinstance(start, AbstractKernel):
             start = start.probabilities(jnp.zeros(self.held.shape), u, self.traits)[:, 0]
         return jnp.where(self.held.any(1, keepdims=True), self.held, start)
@@ -51,20 +51,20 @@ class MeanField(eqx.Module):
     """
 
     averager: Averager
-    agent_share: Float[Array, " class"]
-    edge_share: Float[Array, " class"]
-    rate: Float[Array, " class"]
+    agent_share: Float[Any, " class"]
+    edge_share: Float[Any, " class"]
+    rate: Float[Any, " class"]
     begin: Opening
 
-    def drift(self, rho: Float[Array, "class state"], tables: Any) -> Float[Array, "class state"]:
+    def drift(self, rho: Float[Any, "class state"], tables: Any) -> Float[Any, "class state"]:
         """dρ/dt, which is also the change in one round."""
         theta = self.edge_share @ rho
         return self.rate[:, None] * net_flow(rho, self.averager(tables, theta))
 
 
 def net_flow(
-    rho: Float[Array, "class state"], chances: Float[Array, "class move"]
-) -> Float[Array, "class state"]:
+    rho: Float[Any, "class state"], chances: Float[Any, "class move"]
+) -> Float[Any, "class state"]:
     """Gᵀρ − ρ, as what enters each state less what leaves it."""
     k = rho.shape[-1]
     leaves, enters = moves(k)
@@ -72,7 +72,7 @@ def net_flow(
     return (flows[..., None] * (np.eye(k)[enters] - np.eye(k)[leaves])).sum(-2)
 
 
-def generator(chances: Float[Array, "*class move"], k: int, xp: Any = jnp) -> Any:
+def generator(chances: Float[Any, "*class move"], k: int, xp: Any = jnp) -> Any:
     """G − I as a matrix [*class, from, to]."""
     leaves, enters = moves(k)
     eye = np.eye(k)

@@ -103,8 +103,8 @@ class Population(eqx.Module):
         table = pd.DataFrame({"in_degree": degrees, "out_degree": told, "share": shares})
         mixes = dict(traits or {})
         if stubborn is not None:
-            mixes["stubborn"] = {**_mix(stubborn, "stubborn")}
-            mixes["stubborn"][""] = 1 - sum(mixes["stubborn"].values())
+            held = _mix(stubborn, "stubborn")
+            mixes["stubborn"] = held | {"": 1 - sum(held.values())}
         for name, given in mixes.items():
             mix = _mix(given, name)
             check_shares(np.array([*mix.values()]), f'the shares of "{name}"')

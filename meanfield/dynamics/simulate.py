@@ -90,7 +90,7 @@ def simulate(
         return batched((_repeated(member, replicas), seeds[draw]))
 
     tallies, sound = map(np.stack, zip(*map(run, range(draws)), strict=True))
-    failed = ~sound.all(1)
+    failed = np.logical_not(sound.all(1))
     failures = report_failures("simulate", dict.fromkeys(np.flatnonzero(failed), OVERFLOW), draws)
     shares = masked(tallies[:, :, asked] / len(classes), failed)
     return Simulation(

@@ -76,7 +76,7 @@ def solve(
     if is_staged(members, population, times, control and control(0.0)):
         return _solve_traced(setting, members, is_batch, times, control, tolerance, order)
 
-    rising, asked = np.unique(times, return_inverse=True)
+    rising, asked = _sorted(times)
     with float64():
         control = control and schedule(control, rising[-1], setting.clock)
     job = _Job(setting, members, is_batch, rising, control, order or 0, 3 * tolerance)
@@ -109,7 +109,7 @@ class _Job:
     def run(self, rows: Any = slice(None), *, rough: bool = False, by_class: bool = False) -> Path:
         model = self.setting.model(self.order, rough)
         slots = round_slots(self.times) if self.setting.clock == "rounds" else None
-        course = Course(model, self.times, self.control, slots, np.array(self.step_tolerance))  # type: ignore[arg-type]
+        course = Course(model, self.times, self.control, slots, np.array(self.step_tolerance))
         size = model.averager.work + self.setting.held.size * len(self.times)
         batched = Batched(integrate, course, size=size, shard=self.is_batch)
         return batched(
@@ -152,6 +152,13 @@ def _within_tolerance(job: _Job, tolerance: float, fixed: Order | None) -> tuple
             break
         job = better
     return job, path, stepping + amplified
+
+
+def _sorted(times: Any) -> tuple[Any, Any]:
+    """The times in rising order, and where each of the caller's stands among them."""
+    if is_traced(times):
+        return jnp.sort(times), jnp.argsort(jnp.argsort(times))
+    return np.unique(times, return_inverse=True)
 
 
 def _cases(job: _Job) -> Member:
@@ -206,10 +213,7 @@ def _solve_traced(
 ) -> Trajectory:
     """One pass at a fixed order, inside the caller's transformation."""
     order = setting.traced_order(order)
-    if is_traced(times):
-        rising, asked = jnp.sort(times), jnp.argsort(jnp.argsort(times))
-    else:
-        rising, asked = np.unique(times, return_inverse=True)
+    rising, asked = _sorted(times)
     slots = round_slots(rising) if setting.clock == "rounds" else None
     step_tolerance = max(tolerance / 30, 4 * float(jnp.finfo(jnp.result_type(float)).eps))
     model, rough = (jax.tree.map(jnp.asarray, setting.model(order, r)) for r in (False, True))

@@ -28,7 +28,7 @@ class Query(NamedTuple):
 
     member: Member
     direction: Any
-    points: Float[Array, "point phase free"]
+    points: Float[Any, "point phase free"]
 
 
 class Linear(NamedTuple):

@@ -14,12 +14,12 @@ class Rows(NamedTuple):
     """Equilibria at given values of p.
 
     Attributes:
-        index: Which of those values.
+        column: Which of those values.
         point: The traced point at which its segment starts.
         run: |dp/ds|, which falls to 0 at a fold.
     """
 
-    index: np.ndarray
+    column: np.ndarray
     branch: np.ndarray
     stable: np.ndarray
     theta: np.ndarray
@@ -47,7 +47,7 @@ class Events(NamedTuple):
 
 
 class Branches:
-    """A branch runs from one fold, or one end of the range, to the next. The range is 0 to `end`."""
+    """A branch runs from one fold, or one end of the range 0 to `end`, to the next."""
 
     def __init__(self, points: Points, end: float) -> None:
         self.end = end
@@ -153,7 +153,7 @@ def _bifurcations(left: Points, right: Points) -> tuple[np.ndarray, np.ndarray]:
 
 def _without_repeats(rows: Rows) -> Rows:
     """Curves that merge on the simplex's boundary would give one equilibrium twice."""
-    order = np.lexsort((rows.theta[:, 0], rows.index))
+    order = np.lexsort((rows.theta[:, 0], rows.column))
     same = np.abs(np.diff(rows.theta[order], axis=0)).max(1) < 1e-8
-    repeats = order[1:][same & (np.diff(rows.index[order]) == 0)]
+    repeats = order[1:][same & (np.diff(rows.column[order]) == 0)]
     return take(rows, np.delete(np.arange(len(order)), repeats)) if len(repeats) else rows

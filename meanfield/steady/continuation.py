@@ -36,9 +36,7 @@ def correct(
     """
     count, size = guess.shape
     z, tolerance = guess.copy(), np.broadcast_to(tolerance, count)
-    zeros = [np.zeros((count, size)) for _ in range(3)]
-    flags = np.zeros(count), np.full(count, -1), np.full(count, np.inf)
-    points = Points(member, np.zeros(count, int), z, *zeros, *flags)
+    points = Points.blank(member, z)
     active, converged, previous = np.arange(count), np.zeros(count, bool), np.full(count, 0.5)
     for _ in range(12 if normal is None else 6):
         linear = problem.each(member[active], z[active, -1], z[active, None, :-1])

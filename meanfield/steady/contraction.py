@@ -115,7 +115,7 @@ def _findings(
         points = starts(k, max(2 * k + 1, min(cells, int(1e10 / (k * work)))))
     spacing = len(points) ** (-1 / (k - 1))
     zooms = 24 if work < 1e7 else 6
-    arrays: Any = np.array(setting.heard, float), setting.traits, points, np.array(spacing)
-    survey = Survey(model, *arrays, zooms, prove)
+    degrees = np.array(setting.heard, float)
+    survey = Survey(model, degrees, setting.traits, points, np.array(spacing), zooms, prove)
     size = min(64 * work, 2**22) + work + len(points) * len(setting.heard)
     return Batched(examine, survey, size=size, shard=shard, vectorise=shard and k == 2)(members)

@@ -30,6 +30,13 @@ class Points(NamedTuple):
     modes: Int[np.ndarray, " point"]
     misfit: Float[np.ndarray, " point"]
 
+    @classmethod
+    def blank(cls, member: np.ndarray, z: np.ndarray) -> "Points":
+        """Positions about which nothing is known yet."""
+        tangent, shares, slopes = np.zeros((3, *z.shape))
+        curve, modes, misfit = (np.full(len(z), unknown) for unknown in (0, -1, np.inf))
+        return cls(member, curve, z, tangent, shares, slopes, np.zeros(len(z)), modes, misfit)
+
 
 @dataclass(frozen=True)
 class Cubics:

@@ -95,7 +95,7 @@ class Sweep:
     def to_frame(self) -> pd.DataFrame:
         """One row for each equilibrium at each value of the grid, by branch."""
         rows = self._rows
-        columns = {self.parameter: self._axis.grid[rows.index], "branch": rows.branch}
+        columns = {self.parameter: self._axis.grid[rows.column], "branch": rows.branch}
         return pd.DataFrame(columns | {"stable": rows.stable} | self._state_columns(rows))
 
     def plot(
@@ -189,8 +189,8 @@ class Sweeps(Sequence[Sweep]):
         counts, shares = np.full((2, len(self), len(p)), np.nan)
         for i, sweep in self._solved.items():
             rows = sweep._branches.at(p)
-            counts[i] = np.bincount(rows.index, rows.stable, len(p))
-            shares[i] = np.bincount(rows.index, rows.stable * rows.shares[:, shown], len(p))
+            counts[i] = np.bincount(rows.column, rows.stable, len(p))
+            shares[i] = np.bincount(rows.column, rows.stable * rows.shares[:, shown], len(p))
         borders = self.bifurcations[[first.parameter, self.label]].to_numpy()
         names = first.parameter, self.label, first.states[shown]
         return plot_phases(first._axis.value(p), self.values, counts, shares, borders, names, ax=ax)

@@ -20,7 +20,7 @@ def stable_counts(branches: Branches) -> list[tuple[float, float, int]]:
     inner = np.unique(branches.events.p)
     edges = np.array([0, *inner[np.diff(inner, prepend=0) > 1e-9], branches.end])
     rows = branches.at((edges[:-1] + edges[1:]) / 2)
-    counts = np.bincount(rows.index, rows.stable, len(edges) - 1).astype(int)
+    counts = np.bincount(rows.column, rows.stable, len(edges) - 1).astype(int)
     return list(zip(edges[:-1].tolist(), edges[1:].tolist(), counts.tolist(), strict=True))
 
 

@@ -51,8 +51,8 @@ class Problem:
     def at(self, member: np.ndarray, p: np.ndarray) -> Member:
         """The kernel, u and start of some members, each at its own p."""
         base = take(self.members, member)
-        moved = jax.tree.map(lambda x, step: x + p * step, (base.kernel, base.u), self.direction)
-        return Member(*moved, base.start)
+        kernel, u = jax.tree.map(lambda x, step: x + p * step, base[:2], self.direction)
+        return Member(kernel, u, base.start)
 
     def each(self, member: np.ndarray, p: np.ndarray, x: np.ndarray) -> Linear:
         """Φ at points [point, phase, free] that each have their own kernel, in full detail."""

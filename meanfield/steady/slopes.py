@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from meanfield.dynamics.model import MeanField, Member
 from meanfield.kernels.terms import Traits
@@ -27,10 +27,10 @@ class Survey(eqx.Module):
     """
 
     model: MeanField
-    degrees: Float[Array, " class"]
+    degrees: Float[Any, " class"]
     traits: Traits
-    points: Float[Array, "point state"]
-    spacing: Float[Array, ""]
+    points: Float[Any, "point state"]
+    spacing: Float[Any, ""]
     zooms: int = eqx.field(static=True)
     prove: bool = eqx.field(static=True)
 
@@ -89,7 +89,7 @@ def examine(survey: Survey, member: Member) -> Findings:
     return Findings(best[0], ceiling, -best[1], *_advantages(survey, member))
 
 
-def _zoom(survey: Survey, evaluate: Any, values: Float[Array, "objective point"]) -> Any:
+def _zoom(survey: Survey, evaluate: Any, values: Float[Any, "objective point"]) -> Any:
     """The maximum of each objective, climbing from its best point with ever shorter steps."""
     count, k = len(values), survey.points.shape[1]
     directions = np.unique(np.concatenate([np.eye(k) - 1 / k, 1 / k - np.eye(k)]), axis=0)
@@ -130,13 +130,13 @@ def _ceiling(model: MeanField, tables: Any, slopes: Any, switching: Any) -> Any:
     return jnp.where(jnp.isnan(ceiling), jnp.inf, ceiling)
 
 
-def _derivative_bounds(values: Float[Array, "class count"], used: Any) -> tuple[Any, Any]:
+def _derivative_bounds(values: Float[Any, "class count"], used: Any) -> tuple[Any, Any]:
     """A lower bound on the binomial average of `values`, and bounds on 0 to 3 derivatives.
 
     The values are that polynomial's Bernstein coefficients. Its n-th derivative's are their
     n-th differences times l (l − 1) … (l − n + 1), and a polynomial lies within its own.
     """
-    degree, falling, bounds = used.sum(1) - 1, 1.0, []
+    degree, falling, bounds = used.sum(1) - 1, jnp.ones(len(used)), []
     for n in range(4):
         steps = jnp.where(used[:, n:], jnp.abs(jnp.diff(values, n)), 0)
         bounds.append(falling * steps.max(1, initial=0))

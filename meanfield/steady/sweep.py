@@ -136,7 +136,7 @@ def _within_tolerance(
         pending = np.array([member for member, one in solved.items() if one.error > tolerance])
         if fixed or not averaging or not len(pending):
             break
-        target = averaging * tolerance / (4 * max(solved[member].error for member in pending))
+        target = averaging * tolerance / (4 * max(one.error for one in solved.values()))
     if incomplete:
         notice(f"sweep: at an end of the range, {INCOMPLETE}")
     return solved, failures

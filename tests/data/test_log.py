@@ -194,6 +194,12 @@ def test_a_faulty_log_gets_a_message(tmp_path, text, options, message):
         read_log(tmp_path / "log.csv", **options)
 
 
+def test_a_log_of_blank_answers_gets_a_message():
+    table = pd.DataFrame({"round": [0, 1], "agent": "a", "answer": None})
+    with pytest.raises(mf.InputError, match='every "answer" is blank'):
+        mf.read_log(table, edges="complete")
+
+
 def test_reading_a_log_never_imports_jax():
     code = "import sys, meanfield; meanfield.read_log; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

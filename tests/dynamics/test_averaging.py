@@ -82,3 +82,15 @@ def test_an_exact_sum_that_cannot_fit_is_refused():
     population = mf.Population.from_law("regular", degree=100)
     with pytest.raises(mf.InputError, match="too much memory"):
         mf.solve(conformist(10, share=1), population, "s0", [1], order="exact")
+
+
+def test_many_hubs_are_blended_from_a_few():
+    mix = {"context": {"a": 0.5, "b": 0.5}}
+    population = mf.Population.from_law("power_law", exponent=1, max_degree=300, traits=mix)
+    kernel, theta = reference.kernel(2), np.array([0.3, 0.7])
+    rules = averager(population.degrees, 2, kernel.numeric_traits(population.traits), 18)
+    assert rules.rules[-1].size[0] == 30
+    expected = reference.system(kernel, population, 0.5).transitions(theta)[:, [0, 1], [1, 0]]
+    np.testing.assert_allclose(
+        rules(rules.tabulate(kernel, 0.5, np), theta, np), expected, atol=1e-7
+    )

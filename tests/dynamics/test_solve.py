@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import EoN
@@ -169,7 +170,7 @@ def test_a_control_that_varies_in_time(control, edges):
         return (reference.system(kernel, population, control(t)).step(rho) - rho).ravel()
 
     y = np.tile([0.2, 0.8], len(population))
-    for low, high in zip(edges, edges[1:], strict=False):
+    for low, high in itertools.pairwise(edges):
         y = integrate.solve_ivp(field, (low + 1e-12, high - 1e-12), y, rtol=1e-9, atol=1e-10).y[
             :, -1
         ]

@@ -18,7 +18,7 @@ def test_probabilities_match_the_definition():
 
 
 def test_attributes_of_states_and_availability():
-    kernel = mf.Logit("A B C".split(), {"cost": -1.0})
+    kernel = mf.Logit(["A", "B", "C"], {"cost": -1.0})
     traits = {"cost[A]": [1, 1], "cost[B]": [2, 2], "cost[C]": [0, 0], "available[C]": [1, 0]}
     chances = kernel.probabilities(np.zeros((2, 3)), 0, traits)[:, 0]
     weights = np.exp([[-1, -2, 0], [-1, -2, -np.inf]])

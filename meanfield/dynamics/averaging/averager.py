@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from meanfield.data.errors import InputError
 from meanfield.dynamics.averaging import separable
@@ -57,8 +57,8 @@ class Averager(eqx.Module):
         return tuple(tables)
 
     def __call__(
-        self, tables: Sequence[Any], theta: Float[Array, " state"], xp: Any = jnp
-    ) -> Float[Array, "class move"]:
+        self, tables: Sequence[Any], theta: Float[Any, " state"], xp: Any = jnp
+    ) -> Float[Any, "class move"]:
         inside = _inside_simplex(theta, xp)
         pairs = zip(self.rules, tables, strict=True)
         return xp.concatenate([rule.average(table, inside, xp) for rule, table in pairs])

@@ -8,7 +8,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.terms import Traits
@@ -32,12 +32,12 @@ class AbstractRule(eqx.Module):
 
     @abc.abstractmethod
     def tabulate(
-        self, chances: Float[Array, "move class row"], kernel: AbstractKernel, u: Any, xp: Any
+        self, chances: Float[Any, "move class row"], kernel: AbstractKernel, u: Any, xp: Any
     ) -> Any:
         """Everything that does not depend on θ."""
 
     @abc.abstractmethod
-    def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
+    def average(self, table: Any, theta: Float[Any, " state"], xp: Any) -> Any:
         """G[class, move], for a θ that is positive and sums to 1."""
 
 
@@ -57,8 +57,8 @@ def off_diagonal(matrix: Any) -> Any:
 
 
 def chances(
-    kernel: AbstractKernel, counts: Float[Array, "state row"], u: Any, traits: Traits
-) -> Float[Array, "move row"]:
+    kernel: AbstractKernel, counts: Float[Any, "state row"], u: Any, traits: Traits
+) -> Float[Any, "move row"]:
     """κ for each move."""
     return off_diagonal(kernel.probabilities(counts.T, u, traits).transpose(1, 2, 0))
 

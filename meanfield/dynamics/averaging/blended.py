@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from meanfield.dynamics.averaging.base import AbstractRule
 from meanfield.kernels.base import AbstractKernel
@@ -27,7 +27,7 @@ class Blended(AbstractRule):
     def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
         return self.inner.tabulate(chances, kernel, u, xp)
 
-    def average(self, table: Any, theta: Float[Array, "state *point"], xp: Any) -> Any:
+    def average(self, table: Any, theta: Float[Any, "state *point"], xp: Any) -> Any:
         return xp.tensordot(self.weights, self.inner.average(table, theta, xp), 1)
 
 
@@ -44,7 +44,8 @@ def blend(
     sizes = [min(most, len({degrees[c] for c in group})) for group in groups.values()]
     if sum(sizes) > min(0.8 * len(degrees), 1e7 / len(degrees)):
         return None
-    x, chosen = np.log(degrees), []
+    x = np.log(degrees)
+    chosen: list[int] = []
     weights = np.zeros((len(degrees), sum(sizes)))
     for group, size in zip(groups.values(), sizes, strict=True):
         picked = np.array(group)[_leja(x[group], size)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
 from meanfield.dynamics.averaging.base import AbstractRule, log_factorials
 from meanfield.dynamics.averaging.lattice import lattice, lattice_size
@@ -51,12 +51,12 @@ class Exact(AbstractRule):
         table = xp.swapaxes(chances, 0, 1)[self.seated]
         return table.reshape(len(table), -1, table.shape[-1])
 
-    def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
+    def average(self, table: Any, theta: Float[Any, " state"], xp: Any) -> Any:
         log_theta = xp.log(theta)
         weights = xp.exp(sum((n * log_theta[i] for i, n in enumerate(self.counts)), self.log_ways))
         return xp.einsum("dmr,dr->dm", table, weights).reshape(self.seated.size, -1)[self.seat]
 
-    def by_class(self, table: Any) -> tuple[Float[Array, "class move row"], Any]:
+    def by_class(self, table: Any) -> tuple[Float[Any, "class move row"], Any]:
         """A table as κ itself, and which of its rows [class, row] are not padding."""
         used = (self.log_ways > -np.inf)[self.seat // self.seated.shape[1]]
         return table.reshape(self.seated.size, -1, table.shape[-1])[self.seat], used

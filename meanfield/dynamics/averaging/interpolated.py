@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from numpy.polynomial import chebyshev
 
 from meanfield.dynamics.averaging.base import AbstractRule, log_factorials
@@ -58,7 +58,7 @@ class Interpolated(AbstractRule):
             table = xp.concatenate([table[..., 0, :1, :], rest], axis=-2)
         return xp.swapaxes(table, 1, 2)
 
-    def average(self, table: Any, theta: Float[Array, "state *point"], xp: Any) -> Any:
+    def average(self, table: Any, theta: Float[Any, "state *point"], xp: Any) -> Any:
         # Every basis function carries a factor of θ no larger than the `remaining` that it is
         # divided by, so gradients stay finite in the corners of the simplex.
         basis, remaining = theta[-1:], theta[-1]

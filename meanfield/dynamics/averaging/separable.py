@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from meanfield.data.errors import InputError
 from meanfield.dynamics.averaging.base import AbstractRule, for_each, log_factorials, off_diagonal
@@ -84,7 +84,7 @@ class Separable(AbstractRule):
 
         return for_each(one_class, (self.degrees, self.counts, self.traits), xp)
 
-    def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
+    def average(self, table: Any, theta: Float[Any, " state"], xp: Any) -> Any:
         n = np.arange(self.log_factorial.size).reshape(self.log_factorial.shape)
 
         def one_class(item: tuple[Any, ...]) -> Any:
@@ -101,7 +101,7 @@ class Separable(AbstractRule):
 
         return for_each(one_class, (table, self.degrees, self.spread, self.total), xp)
 
-    def _gumbel(self, utilities: Float[Array, "from to node"], xp: Any) -> tuple[Any, Any]:
+    def _gumbel(self, utilities: Float[Any, "from to node"], xp: Any) -> tuple[Any, Any]:
         """z[to, from, level, node] on a grid that covers the winner's y, and the grid's weights."""
         low = utilities.min(2).max(1) - 3.2
         high = utilities.max((1, 2)) + math.log(len(utilities)) + self.tail

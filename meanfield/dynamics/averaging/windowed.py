@@ -5,7 +5,7 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
 from meanfield.dynamics.averaging.base import AbstractRule, chances, for_each, log_factorials
 from meanfield.kernels.base import AbstractKernel
@@ -42,7 +42,7 @@ class Windowed(AbstractRule):
     def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
         return kernel, u
 
-    def average(self, table: Any, theta: Float[Array, " state"], xp: Any) -> Any:
+    def average(self, table: Any, theta: Float[Any, " state"], xp: Any) -> Any:
         kernel, u = table
 
         def one_class(item: tuple[Any, Traits]) -> Any:

@@ -1,0 +1,94 @@
+import json
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import meanfield as mf
+from meanfield.cli.main import main
+from tests import reference
+
+GRAPH = reference.directed(9, 0.1)
+POPULATION = mf.Population.from_graph(GRAPH, ["context"])
+KERNEL = reference.kernel(2, share=8)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    KERNEL.save("k.json")
+    nx.write_graphml(GRAPH, "g.graphml")
+
+    def run(line):
+        with pytest.raises(SystemExit) as stopped:
+            main(line.split())
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_sweep_gives_the_equilibria_and_tipping_points(command):
+    code, out, _ = command("sweep k.json g.graphml --u -4:4:5 --json --out t.csv --plot b.png")
+    content = json.loads(out)
+    table = pd.DataFrame(content["equilibria"])
+    expected = reference.system(KERNEL, POPULATION, 0).equilibria()
+    assert (code, len(expected), len(content["tipping_points"])) == (0, 3, 2)
+    np.testing.assert_allclose(reference.thetas(table[table["u"] == 0]), expected, atol=1e-6)
+    pd.testing.assert_frame_equal(pd.read_csv("t.csv"), table, check_dtype=False)
+    assert Path("b.png").read_bytes().startswith(b"\x89PNG")
+    assert content["hysteresis"] in command("sweep k.json g.graphml --u -4:4")[1]
+
+
+def test_sweep_over_two_parameters_with_traits_from_a_table(command):
+    nx.to_pandas_edgelist(GRAPH).to_csv("edges.csv", index=False)
+    pd.DataFrame(GRAPH.nodes(data="context"), columns=["node", "context"]).to_csv(
+        "n.csv", index=False
+    )
+    _, out, _ = command("sweep k.json edges.csv --nodes n.csv --u 0,1 --over share=1,8 --json")
+    table = pd.DataFrame(json.loads(out)["equilibria"]).query("u == 0")
+    assert table.groupby("share").size().to_dict() == {1: 1, 8: 3}
+
+
+def test_forecast_runs_each_question_and_then_averages(command):
+    shifts = {name: {"coefficients": {"to=T": shift}} for name, shift in (("a", -2), ("b", 3))}
+    notes = {"effects": {"kind": "shifts", "questions": shifts}, "ranges": {"u": [0, 1]}}
+    mf.Logit(KERNEL.states, KERNEL.coefficients, clock="rounds", **notes).save("q.json")
+    code, out, err = command(
+        "forecast q.json g.graphml --u 2 --times 4 --start T=.3,H=.7 --json --plot f.svg"
+    )
+    table = pd.DataFrame(json.loads(out)["forecast"])
+    each = [KERNEL.replace({"to=T": -0.4 + shift}) for shift in (-2, 3)]
+    paths = [reference.system(k, POPULATION, 2, "rounds").solve([0.3, 0.7], range(5)) for k in each]
+    assert code == 0
+    assert "extrapolation" in err
+    np.testing.assert_allclose(table[["share_T", "share_H"]], np.mean(paths, 0), atol=1e-6)
+    np.testing.assert_allclose(table["simulated_T"], table["share_T"], atol=0.08)
+    assert table["low_T"].iloc[-1] < 0.3 < 0.9 < table["high_T"].iloc[-1]
+    assert "<svg" in Path("f.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("sweep missing.json g.graphml", "missing.json: no such file"),
+        ("sweep k.json missing.graphml", "missing.graphml"),
+        ("sweep g.graphml k.json", "not valid JSON"),
+        ("sweep k.json g.graphml --u 0:x", '--u is "0:x"'),
+        ("sweep k.json g.graphml --over shar=0:1", 'Did you mean "share"'),
+        ("sweep k.json g.graphml --over 0:1", "--over needs a term"),
+        ("sweep k.json g.graphml --out k.json", "k.json exists"),
+        ("sweep k.json g.graphml --clock edge", "depends on their start"),
+        ("forecast k.json g.graphml", "start is needed"),
+        ("forecast k.json g.graphml --start T=0.5,H=0.4", "sum to 0.9"),
+        ("forecast k.json g.graphml --start T=0.5,X=0.5", 'state "X" is unknown'),
+        ("forecast k.json g.graphml --start T=0.5,T=0.5", "each state's share once"),
+        ("forecast k.json g.graphml --start T --times -3", "--times is -3"),
+        ("forecast k.json g.graphml --start T --plot f.doc", ".png, .svg or .pdf"),
+    ],
+)
+def test_a_fault_gives_one_message_and_exit_2(command, line, message):
+    code, out, err = command(line)
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
