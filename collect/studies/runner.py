@@ -8,6 +8,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from collect.engines.base import Engine
 from collect.engines.cache import CachedEngine
 from collect.engines.local import LocalEngine
@@ -41,19 +43,21 @@ def run_study(
     """
     grid = Grid(study)
     agents, edges = grid.agents(), grid.edges()
-    begun = None
+    begun, settings = None, study.model_dump()
     if runs.is_run_folder(out):
-        runs.require_same(out, study.model_dump(), agents, edges)
+        stored = runs.read_manifest(out)
+        settings = _as_stored(settings, stored["study"])
+        runs.require_same(out, settings, agents, edges)
         if runs.is_complete(out):
             return runs.read_run(out)
-        begun = runs.read_manifest(out)["model"]["revision"]
+        begun = stored["model"]["revision"]
     else:
         runs.require_vacant(out)
     engine = engine or LocalEngine(_model_name(study), begun or study.revision)
     with contextlib.closing(CachedEngine(engine)) as cached:
         # This loads the model, so one that cannot be loaded leaves no folder behind.
         check_lengths(grid, cached)
-        with runs.write_run(out, _manifest(grid, engine), agents, edges) as writer:
+        with runs.write_run(out, _manifest(grid, engine, settings), agents, edges) as writer:
             if runs.read_manifest(out)["model"]["revision"] != engine.revision:
                 raise InputError(
                     f'The model "{engine.name}" has changed since {out} was begun. '
@@ -82,12 +86,24 @@ def _fill(writer: runs.RunWriter, grid: Grid, engine: Engine, progress: Progress
         done += len(batch)
 
 
+def _as_stored(settings: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """`settings`, spelt as a folder's own study is wherever the two mean the same.
+
+    A folder lacks the keys that were added after it was begun, and it ran on their defaults.
+    """
+    try:
+        meant = Study.model_validate(stored).model_dump()
+    except ValidationError:
+        return settings
+    return stored | {key: value for key, value in settings.items() if value != meant[key]}
+
+
 def _model_name(study: Study) -> str:
     folder = study.folder / Path(study.model).expanduser()
     return str(folder.resolve()) if folder.is_dir() else study.model
 
 
-def _manifest(grid: Grid, engine: Engine) -> dict[str, Any]:
+def _manifest(grid: Grid, engine: Engine, settings: dict[str, Any]) -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
@@ -101,5 +117,5 @@ def _manifest(grid: Grid, engine: Engine) -> dict[str, Any]:
         "seeds": grid.study.seeds,
         "decisions": grid.decisions,
         "versions": versions,
-        "study": grid.study.model_dump(),
+        "study": settings,
     }

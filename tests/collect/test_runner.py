@@ -150,6 +150,36 @@ def test_another_study_is_refused(tmp_path):
     assert contents(out) == before
 
 
+def edit_study(folder, edit):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    edit(manifest["study"])
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def test_a_folder_begun_before_some_keys_existed_resumes_on_their_defaults(tmp_path):
+    def forget(study):
+        del study["clock"], study["prompt"]["answers"], study["questions"][0]["statement"]
+
+    out = tmp_path / "old"
+    interrupted(small_study(), out, after=0.6)
+    edit_study(out, forget)
+    before = contents(out)
+    for key, value in {"clock": "node", "prompt": {"answers": "letters"}, "rounds": 4}.items():
+        with pytest.raises(InputError, match=f'differs in "{key}"'):
+            run_study(small_study(**{key: value}), out, engine=engine())
+    resumed = run_study(small_study(), out, engine=engine())
+    whole = run_study(small_study(), tmp_path / "whole", engine=engine())
+    pd.testing.assert_frame_equal(resumed.transitions, whole.transitions)
+    assert before.items() <= contents(out).items()
+
+
+def test_a_folder_with_a_key_that_this_release_lacks_is_refused(tmp_path):
+    interrupted(small_study(), tmp_path / "new", after=0.6)
+    edit_study(tmp_path / "new", lambda study: study.update(weather="fine"))
+    with pytest.raises(InputError, match='differs in "weather"'):
+        run_study(small_study(), tmp_path / "new", engine=engine())
+
+
 def test_a_changed_graph_file_is_another_study(tmp_path):
     edges = tmp_path / "edges.csv"
     study = small_study(graph={"family": "file", "path": str(edges)})
