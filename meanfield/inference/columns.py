@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables import numbers, origin, require
@@ -37,6 +38,11 @@ def check_columns(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str
 
 def _check_trait(rows: pd.DataFrame, term: str, factor: algebra.Factor) -> None:
     require(rows, [factor.name], "")
+    if rows[factor.name].dtype == object and rows[factor.name].map(is_list_like).any():
+        raise InputError(
+            f'term "{term}": the column "{factor.name}" of {origin(rows)} holds lists. '
+            "Name a column with one number or label in each row."
+        )
     values = rows[factor.name].drop_duplicates()
     if factor.level is None:
         # A column of words gets the kernel's advice, to name one of its values.

@@ -193,3 +193,10 @@ def test_a_fit_shows_itself():
     figure = fit.plot()
     figure.canvas.draw()
     np.testing.assert_array_equal(figure.axes[0].lines[-1].get_xdata(), fit.summary()["estimate"])
+
+
+@pytest.mark.parametrize("term", ["to=T*heard", "to=T*heard=ann"])
+def test_a_column_of_lists_is_refused_as_a_trait(term):
+    rows = drawn(50).assign(heard=[np.array(["ann", "bob"])] * 50)
+    with pytest.raises(mf.InputError, match=r'"heard" .* holds lists'):
+        summary(rows, [term])
