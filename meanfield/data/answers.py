@@ -47,6 +47,12 @@ def answer_states(
     if "truth" in table:
         require(table[state.notna()], ["truth"], "")
         state = graded(state, table["truth"])
+        if not (state == "T").any():
+            place, row = where(table, state.notna())
+            notice(
+                f'No answer equals its truth. In {place} they are "{row["answer"]}" and '
+                f'"{row["truth"]}": if those mean the same, write them alike.'
+            )
         _warn_of_shared_questions(table)
     if given is not None:
         require_states(table.assign(answer=state), "answer", given)

@@ -4,6 +4,8 @@ import difflib
 import warnings
 from collections.abc import Iterable
 
+_LONGEST = 60
+
 
 class InputError(ValueError):
     """A fault in the user's input. The message names where it is and how to mend it."""
@@ -23,8 +25,9 @@ def notice(message: str) -> None:
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
-    """Quoted names for a message, cut short after `most`."""
-    quoted = [f'"{name}"' for name in names]
+    """Quoted names for a message, cut short after `most`, as is any very long name."""
+    texts = (str(name) for name in names)
+    quoted = [f'"{text[:_LONGEST]}{"…" * (len(text) > _LONGEST)}"' for text in texts]
     return ", ".join(quoted[:most]) + (", …" if len(quoted) > most else "")
 
 

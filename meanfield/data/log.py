@@ -161,7 +161,9 @@ def read_log(
     if table.empty:
         raise InputError(f"{origin(table)} has no rows. Give a log with some decisions in it.")
     has = set(table.columns)
-    if "to" not in has and "from" not in has and has & {"answer", "round"}:
+    # Beside edges and all of an answers table's columns, a lone "to" is an addressee.
+    is_choice = "to" in has and (edges is None or not has >= {"round", "agent", "answer"})
+    if "from" not in has and not is_choice and has & {"answer", "round"}:
         return _from_answers(table, edges, named, clock)
     require_column(table, "to", 'A log has "from" and "to", or "round", "agent" and "answer".')
     network = None if edges is None else read_log_edges(edges, table)

@@ -196,10 +196,30 @@ def test_a_faulty_log_gets_a_message(tmp_path, text, options, message):
 
 def test_a_log_of_blank_answers_gets_a_message():
     table = pd.DataFrame({"round": [0, 1], "agent": "a", "answer": None})
-    with pytest.raises(mf.InputError, match='every "answer" is blank'):
-        mf.read_log(table, edges="complete")
+    with pytest.raises(InputError, match='every "answer" is blank'):
+        read_log(table, edges="complete")
 
 
 def test_reading_a_log_never_imports_jax():
     code = "import sys, meanfield; meanfield.read_log; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_an_addressee_column_does_not_turn_answers_into_plain_choices():
+    answers = pd.read_csv(io.StringIO(ANSWERS))
+    with pytest.warns(Notice, match='"to" is worked out anew'):
+        log = read_log(answers.assign(to="everyone"), edges="complete")
+    expected = read_log(answers, edges="complete").transitions
+    pd.testing.assert_frame_equal(log.transitions, expected, check_like=True)
+
+
+def test_answers_that_never_equal_the_truth_give_a_notice():
+    answers = pd.DataFrame({"round": [0, 1], "agent": "a", "answer": ["(B)", "idk"], "truth": "B"})
+    with pytest.warns(Notice, match=r'No answer equals its truth.*"\(B\)" and "B"'):
+        assert read_log(answers, edges="complete").states == ("H", "D")
+
+
+def test_a_message_does_not_quote_very_long_names_whole():
+    with pytest.raises(InputError, match='no column "to"') as caught:
+        read_log(pd.DataFrame({"What does the barge carry? " * 100: [1]}))
+    assert len(str(caught.value)) < 250
