@@ -9,6 +9,7 @@ from meanfield.inference.cells import Cells
 from meanfield.inference.likelihood import Estimate
 from meanfield.inference.question_ease import fit_ease
 from meanfield.inference.question_shifts import fit_shifts
+from meanfield.kernels.terms import parse
 
 _FEW_QUESTIONS = 30
 _MUCH_DATA = 200
@@ -38,9 +39,15 @@ def fit_questions(
                 shifts[question][name] = dict(zip(cells.terms, row, strict=True))
         return estimates, {"kind": "shifts", "questions": shifts}
     found = fit_ease(parts, starts, priors, questions=len(questions))
-    loadings = zip(_PARTS, found.loadings.tolist(), strict=False)
+    loadings = zip(_PARTS, parts, found.loadings.tolist(), strict=False)
     return found.estimates, {
         "kind": "ease",
-        "shift": {name: {f"to={states[0]}": loading} for name, loading in loadings},
+        "shift": {name: {_intercept(cells, states[0]): size} for name, cells, size in loadings},
         "questions": dict(zip(questions, found.ease.tolist(), strict=True)),
     }
+
+
+def _intercept(cells: Cells, state: str) -> str:
+    """The state's intercept, spelt as the fitted terms spell it."""
+    plain = f"to={state}"
+    return next((term for term in cells.terms if parse(term) == parse(plain)), plain)

@@ -92,3 +92,12 @@ def test_agents_who_always_agree_give_a_finite_fit():
         fit = mf.fit(mf.read_log(answers, edges="complete"))
     assert fit.summary()["estimate"].abs().max() < 15
     assert np.log(0.5) < fit.loglik < 0
+
+
+def test_an_intercept_written_with_spaces_takes_the_questions_ease():
+    log = mf.read_log(debates(60, share=1.0), edges="complete")
+    plain, spaced = (
+        over_questions(mf.fit(log, [term, "share"], effects="question").kernel)[0].coefficients
+        for term in ("to=T", "to = T")
+    )
+    assert spaced["to = T"] == pytest.approx(plain["to=T"])
