@@ -32,9 +32,9 @@ def test_nodes_are_distinct_counts_from_end_to_end(order):
         ("Interpolated", 2, 10_000, 64, {"share": 12}),
         ("Interpolated", 3, 300, 18, {"share": 3, "stay": 1}),
         ("Interpolated", 4, 40, 13, {"share": 2}),
-        ("Windowed", 2, 10_000, 1024, {"share": 12, "count": 1}),
+        ("Windowed", 2, 20_000, 1024, {"share": 12, "count": 1}),
         ("Windowed", 3, 700, 256, {"share": 12, "count": 0.5}),
-        ("Separable", 5, 30, 13, {"share": 3, "stay": 1, "from=s1*to=s0*share": 1}),
+        ("Separable", 5, 40, 13, {"share": 3, "stay": 1, "from=s1*to=s0*share": 1}),
         ("Separable", 10, 8, 26, {"share": 12, "count": 0.5}),
     ],
 )

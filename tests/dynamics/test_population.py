@@ -32,6 +32,7 @@ def test_every_form_of_a_network_gives_one_population():
         mf.Population.from_table(joint.join(traits)),
     ):
         pd.testing.assert_frame_equal(population.to_frame(), expected)
+    graph.remove_nodes_from(list(nx.isolates(graph)))
     by_edges = mf.Population.from_graph(nx.to_pandas_edgelist(graph)).to_frame()
     pd.testing.assert_frame_equal(by_edges, mf.Population.from_graph(graph).to_frame())
 
