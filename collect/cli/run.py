@@ -7,9 +7,9 @@ from pathlib import Path
 import typer
 
 from collect.cli.collect import OutOption, StudyArgument
+from meanfield.cli.fit import require_replaceable
 from meanfield.cli.output import JsonOption, progress
 from meanfield.cli.report import REPORT, print_summary
-from meanfield.data.errors import InputError
 
 _SECONDS_TO_STOP = 3
 
@@ -31,7 +31,7 @@ def run(study: StudyArgument = None, *, out: OutOption, json: JsonOption = False
     from meanfield.report.build import write_report
 
     saved = out / "kernel.json"
-    _require_replaceable(saved)
+    require_replaceable(saved)
     with progress("Analysing") as advance:
         written = write_report(out, out / REPORT, progress=advance)
     if written.kernel is not None:
@@ -68,13 +68,3 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
     except (subprocess.TimeoutExpired, KeyboardInterrupt):
         child.kill()
         child.wait()
-
-
-def _require_replaceable(path: Path) -> None:
-    from meanfield.kernels.files import load
-
-    if path.exists():
-        try:
-            load(path)
-        except InputError:
-            raise InputError(f"{path} exists and is not a kernel. Move it elsewhere.") from None

@@ -51,7 +51,7 @@ def fit(
         from meanfield.data.log import read_log
 
         if out is not None:
-            _require_replaceable(out)
+            require_replaceable(out)
         read = read_log(log, edges=edges, states=None if states is None else _split([states]))
     with spinner("Fitting"):
         from meanfield.inference.fit import fit as fit_log
@@ -71,7 +71,7 @@ def _split(lists: list[str]) -> list[str]:
     return [item.strip() for text in lists for item in text.split(",") if item.strip()]
 
 
-def _require_replaceable(out: Path) -> None:
+def require_replaceable(out: Path) -> None:
     """An earlier kernel may be replaced; a log or any other file may not."""
     from meanfield.data.errors import InputError
     from meanfield.kernels.files import load
@@ -80,4 +80,6 @@ def _require_replaceable(out: Path) -> None:
         try:
             load(out)
         except InputError:
-            raise InputError(f"{out} exists and is not a kernel. Choose another --out.") from None
+            raise InputError(
+                f"{out} exists and is not a kernel. Move it, or choose another --out."
+            ) from None
