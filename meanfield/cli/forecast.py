@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 def forecast(
     kernel: scenario.KernelArgument,
     graph: scenario.GraphArgument,
-    u: Annotated[float, typer.Option(help="The control.")] = 0.0,
+    u: Annotated[
+        float | None,
+        typer.Option(help="The control. By default the middle of the fitted range, else 0."),
+    ] = None,
     times: Annotated[
         str,
         typer.Option(metavar="LOW:HIGH:POINTS", help="When to report, or just the last time."),
@@ -27,6 +30,7 @@ def forecast(
         int, typer.Option(min=0, help="Simulated runs for each question. 0 leaves them out.")
     ] = 200,
     seed: Annotated[int, typer.Option(min=0, help="For the simulated runs.")] = 0,
+    run: scenario.RunOption = None,
     nodes: scenario.NodesOption = None,
     undirected: scenario.UndirectedOption = False,
     stubborn: scenario.StubbornOption = None,
@@ -53,12 +57,15 @@ def forecast(
         from meanfield.kernels.effects import over_questions
 
         law = scenario.open_kernel(kernel, question)
+        u = scenario.usual_u(law) if u is None else u
         scenario.note_extrapolation(law, np.array(u))
         weights = np.ones(law.batch_shape)
         if not law.batch_shape:
             law, weights = over_questions(law)
         first = law.initial if start is None else None
-        wiring, population = scenario.open_network(graph, nodes, undirected, stubborn, law, first)
+        wiring, population = scenario.open_network(
+            graph, run, nodes, undirected, stubborn, law, first
+        )
         when, begin = _times(times), scenario.parse_start(start)
         path = _whole(solve(law, population, begin, when, u=u, clock=clock))
         shares = np.average(path.shares, axis=0, weights=weights)

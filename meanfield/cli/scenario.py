@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 KernelArgument = Annotated[Path, typer.Argument(metavar="KERNEL", help="A saved kernel.")]
 GraphArgument = Annotated[
-    Path, typer.Argument(metavar="GRAPH", help="Who speaks to whom: GraphML, an edge list, ….")
+    Path, typer.Argument(metavar="GRAPH", help="Who speaks to whom: a graph file or a run folder.")
+]
+RunOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Whose network, in a run folder. By default the first."),
 ]
 NodesOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A table of the agents' traits.")
@@ -54,14 +58,29 @@ def open_kernel(path: Path, question: str | None) -> "Logit":
 
 
 def open_network(
-    path: Path, nodes: Path | None, undirected: bool, stubborn: str | None, *kernels: Any
+    path: Path,
+    run: str | None,
+    nodes: Path | None,
+    undirected: bool,
+    stubborn: str | None,
+    *kernels: Any,
 ) -> tuple["Wiring", "Population"]:
     """A graph, and its agents grouped by the attributes that these kernels read."""
     from meanfield.data.graphs import read_graph
     from meanfield.data.wiring import read_wiring
     from meanfield.dynamics.population import Population, attributes_read
 
-    wiring = read_wiring(read_graph(path, nodes=nodes, undirected=undirected))
+    source: Any = path
+    if path.is_dir():
+        from meanfield.data.log import read_log
+
+        log = read_log(path)
+        if run is None and len(log.runs) > 1:
+            notice(f'This is the network of run "{log.runs[0]}". Choose another with --run.')
+        source = log.graph(log.runs[0] if run is None else run)
+    elif run is not None:
+        raise InputError(f"--run picks from a run folder, and {path} is not one. Leave it out.")
+    wiring = read_wiring(read_graph(source, nodes=nodes, undirected=undirected))
     try:
         by = attributes_read(wiring, *kernels)
     except InputError as error:
@@ -105,17 +124,32 @@ def parse_start(text: str | None) -> Any:
     return shares
 
 
+def fitted_range(kernel: "Logit") -> tuple[float, float] | None:
+    """The range of u that a kernel was fitted on, if it says."""
+    match (kernel.ranges or {}).get("u"):
+        case [int() | float() as low, int() | float() as high]:
+            return low, high
+    return None
+
+
+def usual_u(kernel: "Logit") -> float:
+    """The middle of the fitted range, else 0."""
+    return sum(fitted_range(kernel) or ()) / 2
+
+
 def note_extrapolation(kernel: "Logit", u: "np.ndarray") -> None:
     """Say so if u leaves the range that the kernel was fitted on."""
-    match (kernel.ranges or {}).get("u"):
-        case [int() | float() as low, int() | float() as high] if u.min() < low or u.max() > high:
-            notice(f"The kernel was fitted on u from {low:g} to {high:g}. Beyond is extrapolation.")
+    low, high = fitted_range(kernel) or (u.min(), u.max())
+    if u.min() < low or u.max() > high:
+        notice(f"The kernel was fitted on u from {low:g} to {high:g}. Beyond is extrapolation.")
 
 
 def check_outputs(out: Path | None, plot: Path | None) -> None:
     """Refuse, before any work, a file that could not be written or would replace another."""
     if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot is {plot}. End the name with .png, .svg or .pdf.")
+    if out is not None and out == plot:
+        raise InputError(f"--out and --plot are both {out}. Give each its own file.")
     for path in (out, plot):
         if path is not None and path.exists():
             raise InputError(f"{path} exists, and is left as it is. Choose another name.")

@@ -11,8 +11,6 @@ from meanfield.data.errors import InputError, notice
 if TYPE_CHECKING:
     import pandas as pd
 
-    from meanfield.kernels.logit import Logit
-
 _SHOWN = 11
 
 
@@ -33,6 +31,7 @@ def sweep(
     clock: scenario.ClockOption = None,
     start: scenario.StartOption = None,
     question: scenario.QuestionOption = None,
+    run: scenario.RunOption = None,
     nodes: scenario.NodesOption = None,
     undirected: scenario.UndirectedOption = False,
     stubborn: scenario.StubbornOption = None,
@@ -58,11 +57,15 @@ def sweep(
         if not all(term for term, _, _ in pairs):
             raise InputError("--over needs a term and its grid, as in --over share=1:6:51.")
         grids = {term: scenario.parse_numbers(grid, "--over", 51) for term, _, grid in pairs}
-        control = scenario.parse_numbers(u or _usual_u(law, bool(grids)), "--u")
+        if len(grids) < len(pairs):
+            raise InputError("--over names one term twice. Give each term one grid.")
+        low, high = scenario.fitted_range(law) or (0, 1)
+        usual = str(scenario.usual_u(law)) if grids else f"{low}:{high}"
+        control = scenario.parse_numbers(u or usual, "--u")
         control = control if grids else control.reshape(-1)
         scenario.note_extrapolation(law, control)
         first = law.initial if start is None and (clock or law.clock) == "edge" else None
-        _, population = scenario.open_network(graph, nodes, undirected, stubborn, law, first)
+        _, population = scenario.open_network(graph, run, nodes, undirected, stubborn, law, first)
         begin = scenario.parse_start(start)
         result = sweep_kernel(law, population, u=control, over=grids, clock=clock, start=begin)
         table = result.to_frame()
@@ -75,14 +78,6 @@ def sweep(
         print_table(_thinned(table), "\nEquilibria (--out or --json gives every row)")
     if len(result.bifurcations):
         print_table(result.bifurcations, "\nBifurcations")
-
-
-def _usual_u(kernel: "Logit", fixed: bool) -> str:
-    """The fitted range of u, or its middle while a coefficient is swept."""
-    match (kernel.ranges or {}).get("u"):
-        case [int() | float() as low, int() | float() as high]:
-            return str((low + high) / 2) if fixed else f"{low}:{high}"
-    return "0" if fixed else "0:1"
 
 
 def _content(result: Any, table: "pd.DataFrame") -> dict[str, Any]:

@@ -59,6 +59,10 @@ def as_times(value: Any, clock: Clock) -> Any:
             raise InputError("times cannot be traced on the rounds clock. Pass them as constants.")
     elif times.min() < 0:
         raise InputError(f"times includes {times.min():g}. Count time from the start, at 0.")
+    elif clock == "rounds" and times.max() > 1e7:
+        raise InputError(
+            f"times goes up to {times.max():g} rounds. For the long run, use equilibria."
+        )
     elif clock == "rounds" and (times % 1).any():
         odd = times[times % 1 != 0][0]
         raise InputError(f"times includes {odd:g}, but the rounds clock counts whole rounds.")
@@ -76,7 +80,7 @@ def check_kernel(kernel: Any) -> None:
 
 def check_shares(shares: np.ndarray, name: str) -> None:
     """Refuse shares, along the last axis, that are negative or do not sum to 1."""
-    if shares.min() < -1e-12:
+    if shares.min(initial=0) < -1e-12:
         raise InputError(f"{name} include {shares.min():g}. Give shares from 0 to 1.")
     totals = np.ravel(shares.sum(-1))
     worst = totals[np.abs(totals - 1).argmax()]

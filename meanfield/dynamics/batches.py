@@ -89,10 +89,11 @@ class Batched:
         return packed.layout.unpack(filled)
 
     def _place(self, tree: Any, spec: PartitionSpec) -> Any:
+        # Copies, or JAX would reuse the float32 version that a caller's `jit` made of an array.
+        arrays = jax.tree.map(np.array, tree)
         if self._mesh.size == 1:
-            return jax.device_put(tree, self._mesh.devices[0])
+            return jax.device_put(arrays, self._mesh.devices[0])
         sharding = NamedSharding(self._mesh, spec)
-        arrays = jax.tree.map(np.asarray, tree)
         return jax.tree.map(
             lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), arrays
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
@@ -43,6 +44,25 @@ class Schedule(eqx.Module):
         return np.linspace(values.min(), values.max(), 3)
 
 
+def control_at(control: Callable[[float], Any], t: float) -> Any:
+    """u(t), from a caller's function."""
+    try:
+        return control(t)
+    except TypeError as error:
+        raise InputError(f"u({t:g}) failed: {error}. Give a function of the time alone.") from error
+
+
+def check_traceable(control: Callable[[Any], Any]) -> None:
+    """Refuse a function that cannot run inside a caller's transformation."""
+    try:
+        jax.eval_shape(control, 0.0)
+    except TypeError as error:
+        raise InputError(
+            "under jit, vmap or grad the function u must be written in jax.numpy, as in "
+            "lambda t: jnp.where(t < 3, 2.0, 0.0)."
+        ) from error
+
+
 def schedule(control: Callable[[float], Any], until: float, clock: Clock) -> Schedule:
     """Follow a function from 0 to `until`, to within 1e-9 of its size.
 
@@ -51,7 +71,7 @@ def schedule(control: Callable[[float], Any], until: float, clock: Clock) -> Sch
     """
 
     def values(times: np.ndarray) -> np.ndarray:
-        found = [as_numbers(control(float(t)), f"u({t:g})") for t in times]
+        found = [as_numbers(control_at(control, float(t)), f"u({t:g})") for t in times]
         if any(value.ndim for value in found):
             raise InputError("the function u gives several values. Return one number for a time.")
         return np.array(found)

@@ -13,7 +13,7 @@ _NEGLIGIBLE = 1e-14
 
 def degree_law(name: str, **parameters: float) -> tuple[np.ndarray, np.ndarray]:
     """The degrees that occur under a law, and their probabilities."""
-    if name not in _LAWS:
+    if str(name) not in _LAWS:
         raise InputError(f'the degree law "{name}" is unknown. {suggestion(name, _LAWS)}')
     signature = inspect.signature(_LAWS[name])
     try:

@@ -101,6 +101,11 @@ class Population(eqx.Module):
         degrees, shares = degree_law(law, **parameters)
         told = degrees if undirected else shares @ degrees
         table = pd.DataFrame({"in_degree": degrees, "out_degree": told, "share": shares})
+        if not isinstance(traits, Mapping | None) or {*_JOINT, "stubborn"} & set(traits or ()):
+            raise InputError(
+                'traits must give the shares of each trait\'s values, as in {"context": {"a": 0.3, '
+                f'"b": 0.7}}}}, under a name other than {listing([*_JOINT, "stubborn"])}.'
+            )
         mixes = dict(traits or {})
         if stubborn is not None:
             held = _mix(stubborn, "stubborn")
@@ -138,7 +143,7 @@ def classify(
     wiring: Wiring, by: str | Sequence[str] | None, stubborn: Stubborn
 ) -> tuple[Population, np.ndarray]:
     """A network's population, and the class of each agent."""
-    names = [by] if isinstance(by, str) else list(() if by is None else by)
+    names: Any = () if by is None else [by] if isinstance(by, str) or not np.iterable(by) else by
     traits = {name: wiring.attribute(name) for name in names}
     ones, held = np.ones(len(wiring.agents)), held_states(wiring, stubborn)
     return _grouped(wiring.in_degree, wiring.out_degree, ones, traits, held)

@@ -22,7 +22,7 @@ from meanfield.dynamics.arguments import as_grid, as_times, as_tolerance
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import Batched, take
-from meanfield.dynamics.controls import Schedule, schedule
+from meanfield.dynamics.controls import Schedule, check_traceable, control_at, schedule
 from meanfield.dynamics.integrate import MAX_STEPS, Course, Path, integrate, round_slots
 from meanfield.dynamics.model import MeanField, Member, averaging_gap
 from meanfield.dynamics.population import Population
@@ -73,7 +73,7 @@ def solve(
     tolerance, order = as_tolerance(tolerance), as_order(order)
     control = u if callable(u) else None
     members, is_batch = setting.members(as_grid(u, "u") if control is None else np.zeros(()))
-    if is_staged(members, population, times, control and control(0.0)):
+    if is_staged(members, population, times, control and control_at(control, 0.0)):
         return _solve_traced(setting, members, is_batch, times, control, tolerance, order)
 
     rising, asked = _sorted(times)
@@ -88,9 +88,10 @@ def solve(
 
     finish = partial(_arranged, asked, ~_solved(path), is_batch)
     by_class = partial(_by_class, job, finish) if path.by_class is None else finish(path.by_class)
+    solved = _solved(path) if is_batch else True
     curves = finish(path.shares), finish(path.theta)
     return Trajectory(
-        kernel.states, setting.clock, job.order, times, *curves, error, failures, by_class
+        kernel.states, setting.clock, job.order, times, *curves, error, solved, failures, by_class
     )
 
 
@@ -127,7 +128,7 @@ def _within_tolerance(job: _Job, tolerance: float, fixed: Order | None) -> tuple
     keep = draws == 1 or draws * len(job.times) * setting.held.size <= _KEPT_BY_CLASS
     for attempt in range(ATTEMPTS):
         path = job.run(by_class=keep)
-        rows = _most_at_risk(job.members, path)
+        rows = _most_at_risk(job, path)
         if not len(rows):
             return job, path, np.inf
         # Never quite 0, since round-off remains.
@@ -169,15 +170,16 @@ def _cases(job: _Job) -> Member:
     return take(job.members, rows.repeat(len(span)))._replace(u=np.tile(span, len(rows)))
 
 
-def _most_at_risk(members: Member, path: Path) -> np.ndarray:
-    """The solved members on which to measure the error: all of a few, or the hardest of many."""
-    rows = np.flatnonzero(_solved(path))
-    if len(rows) <= 32:
+def _most_at_risk(job: _Job, path: Path) -> np.ndarray:
+    """The solved members on which to measure the error: all, unless the paths show which."""
+    rows, gaps = np.flatnonzero(_solved(path)), np.diff(job.times)
+    if len(rows) <= 32 or job.times[0] > 0 or not 0 < gaps.max(initial=0) <= 1 or len(gaps) < 8:
         return rows
     # A path's velocity grows just as a small error along it does.
-    speed = np.abs(np.diff(path.theta[rows], axis=1)).max(-1) + 1e-6
-    growth = (speed / np.minimum.accumulate(speed, axis=1)).max(1, initial=1)
-    return rows[np.union1d(extremes(take(members, rows)), np.argsort(growth)[-16:])]
+    speed = np.abs(np.diff(path.theta[rows], axis=1)).max(-1) / gaps + 1e-6
+    growth = (speed / np.minimum.accumulate(speed, axis=1)).max(1)
+    hardest = np.argsort(-growth)[: max(16, (growth > 1.5).sum())]
+    return rows[np.union1d(extremes(take(job.members, rows)), hardest)]
 
 
 def _solved(path: Path) -> np.ndarray:
@@ -213,6 +215,8 @@ def _solve_traced(
 ) -> Trajectory:
     """One pass at a fixed order, inside the caller's transformation."""
     order = setting.traced_order(order)
+    if control is not None:
+        check_traceable(control)
     rising, asked = _sorted(times)
     slots = round_slots(rising) if setting.clock == "rounds" else None
     step_tolerance = max(tolerance / 30, 4 * float(jnp.finfo(jnp.result_type(float)).eps))
@@ -226,9 +230,12 @@ def _solve_traced(
         rho = eqx.error_if(rho, ~path.finite, f"solve failed: {OVERFLOW}")
         rho = eqx.error_if(rho, ~path.finished, f"solve failed: {_UNFINISHED}")
     shares, theta, by_class = (jnp.take(x, asked, axis=int(is_batch)) for x in rho)
-    error = jnp.where(path.finite & path.finished, averaging + 30 * step_tolerance, jnp.inf).max()
+    solved = path.finite & path.finished
+    error = jnp.where(solved, averaging + 30 * step_tolerance, jnp.inf).max()
     states = setting.kernel.states
-    return Trajectory(states, setting.clock, order, times, shares, theta, error, {}, by_class)
+    return Trajectory(
+        states, setting.clock, order, times, shares, theta, error, solved, {}, by_class
+    )
 
 
 @eqx.filter_jit

@@ -22,7 +22,7 @@ def held_states(wiring: Wiring, stubborn: Stubborn) -> pd.Series:
             f"stubborn is a {type(stubborn).__name__}. Give the state that each holds, as in "
             '{node: "H"}, or the name of a node attribute.'
         )
-    given = stubborn or {}
+    given = {node: state for node, state in (stubborn or {}).items() if state is not None}
     held = pd.Series("", index=range(len(wiring.agents)), dtype=object)
     held.iloc[[wiring.position(node, "stubborn") for node in given]] = [*map(label, given.values())]
     return held

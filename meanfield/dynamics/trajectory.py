@@ -26,6 +26,8 @@ class Trajectory(eqx.Module):
         theta: θ, the share of edges whose speaker is in each state.
         error: The estimated largest numerical error in `shares` and `theta`.
         order: The order of the neighbourhood averages.
+        solved: Whether each draw was solved. Under a transformation nothing can be masked, so
+            check this before using a draw.
         failures: Why each failed draw failed. Its values are masked, and its rows left out.
     """
 
@@ -36,6 +38,7 @@ class Trajectory(eqx.Module):
     shares: Float[Any, "*draw time state"]
     theta: Float[Any, "*draw time state"]
     error: Any
+    solved: Any
     failures: dict[int, str]
     _by_class: Any | Callable[[], Any]
 

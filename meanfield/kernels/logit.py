@@ -71,7 +71,8 @@ class Logit(AbstractKernel):
             "ranges": ranges,
             "provenance": provenance,
         }
-        self._notes = json.dumps({name: note for name, note in notes.items() if note is not None})
+        given = {name: note for name, note in notes.items() if note is not None}
+        self._notes = json.dumps(given, default=_as_plain)
 
     def utilities(
         self, counts: Float[ArrayLike, "row state"], u: Any = 0.0, traits: Traits | None = None
@@ -172,6 +173,12 @@ class Logit(AbstractKernel):
 
     def _note(self, name: str) -> dict[str, Any] | None:
         return json.loads(self._notes).get(name)
+
+
+def _as_plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"a kernel's notes cannot hold a {type(value).__name__}. Use JSON's types.")
 
 
 def _as_states(states: Sequence[str]) -> tuple[str, ...]:

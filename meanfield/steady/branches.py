@@ -125,7 +125,9 @@ class Branches:
         order = np.argsort(~folds, kind="stable")
         near = near[np.ix_(order, order)]
         both_folds = (kind[order, None] == "fold") & (kind[order] == "fold")
-        repeated = np.tril(near & ~both_folds, -1).any(1)
+        # Two folds may be close, as at a cusp, but they then face opposite ways.
+        opposite = both_folds & (from_below[order, None] != from_below[order])
+        repeated = np.tril(near & ~opposite, -1).any(1)
         order = order[~repeated & (p[order] >= 0) & (p[order] <= self.end)]
         return take(events, order[np.argsort(p[order])])
 

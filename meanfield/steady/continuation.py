@@ -16,7 +16,7 @@ from meanfield.steady.stability import growing_modes
 LOW, HIGH = -0.00317, 1.00419
 
 BRACKET = 1e-4
-"""A fold or a crossing is bracketed this closely. The cubic across it is then exact."""
+"""A fold or a crossing is bracketed this closely, and until the cubic across it barely bends."""
 _SHORTEST = 1e-8
 _MOST_STEPS = 3000
 
@@ -77,8 +77,13 @@ def _record(
     points.determinant[rows] = np.linalg.det(-at.jacobian[..., :-1])
 
 
-def trace(problem: Problem, seeds: Points, longest: float) -> tuple[Points, np.ndarray]:
-    """Coarse curves through the seeds, both ways, and the members for which that failed."""
+def trace(
+    problem: Problem, seeds: Points, longest: float, marks: list[np.ndarray]
+) -> tuple[Points, np.ndarray]:
+    """Coarse curves through the seeds, both ways, and the members for which that failed.
+
+    No step passes more than one of its seed's `marks`, which are rising values of p.
+    """
     count = len(seeds.z)
     sense, lanes = np.repeat([1, -1], count), np.arange(2 * count)
     origins = take(seeds, lanes % count)
@@ -86,6 +91,9 @@ def trace(problem: Problem, seeds: Points, longest: float) -> tuple[Points, np.n
     heading, step = here.tangent.copy(), np.full(2 * count, longest / 2)
     visited = [(lanes[:count], np.zeros(count, int), seeds)]
     closed, failed = np.zeros(count, bool), np.zeros(2 * count, bool)
+    fences = np.full((count, 2 + max(map(len, marks))), np.nan)
+    for row, own in zip(fences, marks, strict=True):
+        row[: len(own)] = own
     for turn in range(1, _MOST_STEPS + 1):
         p, onward = here.z[:, -1], here.tangent[:, -1]
         room = np.where(onward > 0, HIGH - p, p - LOW)
@@ -93,7 +101,10 @@ def trace(problem: Problem, seeds: Points, longest: float) -> tuple[Points, np.n
             lanes, step, here, room = lanes[keep], step[keep], take(here, keep), room[keep]
         if not len(lanes):
             break
-        step = np.minimum(step, (room + 0.02) / (np.abs(here.tangent[:, -1]) + 1e-12))
+        p, onward = here.z[:, -1], here.tangent[:, -1]
+        ahead = (fences[lanes % count] - p[:, None]) * np.sign(onward)[:, None]
+        ahead = np.partition(np.where(ahead > 0, ahead, np.inf), 1, axis=1)[:, 1]
+        step = np.minimum(step, np.minimum(room + 0.02, 0.97 * ahead) / (np.abs(onward) + 1e-12))
         there, accepted, angle = _attempt(problem, here, step)
         home = accepted & _passes(here, there, origins.z[lanes], heading[lanes])
         closed[lanes[home] % count] = True
@@ -184,5 +195,6 @@ def _to_split(points: Points, final: np.ndarray, target: float) -> np.ndarray:
     length = np.linalg.norm(points.z[left + 1] - points.z[left], axis=1)
     singular = changes(points.tangent[:, -1] > 0) | changes(points.determinant > 0)
     rough = (points.misfit[left] > target) & (length > 1e-6)
-    unresolved = np.where(singular, length > BRACKET, rough | changes(points.modes == 0))
+    bent = (points.tangent[left] * points.tangent[left + 1]).sum(1) < np.cos(0.01)
+    unresolved = np.where(singular, (length > BRACKET) | bent, rough | changes(points.modes == 0))
     return left[unresolved & (length > _SHORTEST) & ~final[left]]

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from meanfield.dynamics.batches import take
+
 
 class Points(NamedTuple):
     """Equilibria, with their derivatives by the distance along their curve.
@@ -110,3 +112,27 @@ def _value_and_slope(
 def joints(points: Points) -> np.ndarray:
     """The points that have a next one on their curve."""
     return np.flatnonzero(points.curve[:-1] == points.curve[1:])
+
+
+def without_overlaps(points: Points) -> Points:
+    """One member's curves, less the segments that run along earlier ones.
+
+    A trace can turn onto another curve where two cross, and so cover part of it a second time.
+    """
+    if len(left := joints(points)) < 2:
+        return points
+    cubics, every = Cubics.between(take(points, left), take(points, left + 1)), np.arange(len(left))
+    middles, sign = cubics(np.full(len(left), 0.5), every)[0], points.determinant > 0
+    signs, repeated = np.column_stack([sign[left], sign[left + 1]]), []
+    for some in np.array_split(every, len(left) ** 2 // 2**17 + 1):
+        reach = np.minimum(5e-6, cubics.length[some] / 4)[:, None]
+        close = (cubics.distance(middles[some, None], every) < reach) & (every < some[:, None])
+        # The two sides of a sharp fold are close too, but their determinants differ in sign.
+        alike = (signs[some, None, :, None] == signs[:, None]).any((2, 3))
+        parallel = np.abs(cubics.chord[some] @ cubics.chord.T) > 0.85
+        repeated.extend((close & alike & parallel).any(1))
+    if not any(repeated):
+        return points
+    onward = np.isin(np.arange(len(points.z)), np.delete(left, repeated))
+    reached = np.roll(onward, 1)
+    return take(points._replace(curve=np.cumsum(~reached)), onward | reached)

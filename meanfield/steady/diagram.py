@@ -114,7 +114,9 @@ class Sweep:
         """
         from meanfield.plots.bifurcation import plot_branches
 
-        shown = range(len(self.states)) if state is None else [_index(state, self.states)]
+        shown = (
+            range(len(self.states)) if state is None else [state_index(state, self.states, "state")]
+        )
         events = self._branches.events
         marks = self._axis.value(events.p), events.shares
         arguments = self.states, shown, self.parameter, self._limits
@@ -180,7 +182,7 @@ class Sweeps(Sequence[Sweep]):
         from meanfield.plots.bifurcation import plot_branches, plot_phases
 
         first = next(iter(self._solved.values()))
-        shown = 0 if state is None else _index(state, first.states)
+        shown = 0 if state is None else state_index(state, first.states, "state")
         if self.label == "draw":
             lines = [line for sweep in self._solved.values() for line in sweep._outline]
             arguments = first.states, [shown], first.parameter, first._limits
@@ -219,7 +221,3 @@ class Sweeps(Sequence[Sweep]):
         frame = pd.concat(frames, ignore_index=True)
         frame.insert(0, self.label, self.values[list(self._solved)].repeat([*map(len, frames)]))
         return frame
-
-
-def _index(state: str, states: Sequence[str]) -> int:
-    return state_index(state, states, "state")

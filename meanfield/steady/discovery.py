@@ -7,7 +7,8 @@ import numpy as np
 
 from meanfield.dynamics.batches import take
 from meanfield.steady.continuation import HIGH, LOW, correct, refine, trace
-from meanfield.steady.curves import Cubics, Points, joints
+from meanfield.steady.curves import Cubics, Points, joints, without_overlaps
+from meanfield.steady.landmarks import landmarks
 from meanfield.steady.problem import Problem
 from meanfield.steady.roots import (
     NONE_FOUND,
@@ -55,9 +56,10 @@ def discover(problem: Problem, members: np.ndarray, target: float) -> Discovery:
 def _discover(problem: Problem, members: np.ndarray, target: float, longest: float) -> Discovery:
     """Three searches, each for what those before it may have missed."""
     found, wanted = Discovery({}, {}, set()), 64 if problem.setting.k <= 3 else 256
-    follow = partial(_follow, problem, found, target, longest)
+    marks = {member: landmarks(problem, member) for member in members.tolist()}
+    follow = partial(_follow, problem, found, target, longest, marks)
 
-    hints = _hints(problem, members, wanted)
+    hints = _hints(problem, marks, wanted)
     hints = take(hints, np.argsort(hints.slack))
     # The best hint's curve usually explains all the others.
     follow(take(hints, np.unique(hints.member, return_index=True)[1]))
@@ -107,13 +109,14 @@ def _passes_index_test(points: Points | None) -> bool:
     return bool((signs[left] @ (sides[left] != sides[left + 1]) == 1).all())
 
 
-def _hints(problem: Problem, members: np.ndarray, wanted: int) -> Seeds:
+def _hints(problem: Problem, marks: dict[int, np.ndarray], wanted: int) -> Seeds:
     """Where Φ's linearisation, on a grid over θ and p, says that a curve is close by.
 
     It may point along p too, so a loop that lies between two slices of the grid is still seen.
     """
-    guesses, slices = affordable_starts(problem, wanted), np.linspace(LOW, HIGH, _SLICES)
-    member, p = members.repeat(_SLICES), np.tile(slices, len(members))
+    guesses, even = affordable_starts(problem, wanted), np.linspace(LOW, HIGH, _SLICES)
+    slices = [np.append(even, own if len(own) > 2 else []) for own in marks.values()]
+    member, p = np.repeat(list(marks), [*map(len, slices)]), np.concatenate(slices)
     row, x = np.arange(len(p)).repeat(len(guesses)), np.tile(guesses, (len(p), 1, 1))
     linear = problem.many(member, p, row, x)
     normal = linear.jacobian @ linear.jacobian.mT + 1e-12 * np.eye(x.shape[-1])
@@ -125,7 +128,12 @@ def _hints(problem: Problem, members: np.ndarray, wanted: int) -> Seeds:
 
 
 def _follow(
-    problem: Problem, found: Discovery, target: float, longest: float, hints: Seeds
+    problem: Problem,
+    found: Discovery,
+    target: float,
+    longest: float,
+    marks: dict[int, np.ndarray],
+    hints: Seeds,
 ) -> None:
     """Add to `found` the curves through these hints: for each member, one new curve at a time."""
     if not len(hints.z):
@@ -134,14 +142,16 @@ def _follow(
     seeds = take(seeds, converged & (seeds.z[:, -1] > LOW - 1e-6) & (seeds.z[:, -1] < HIGH + 1e-6))
     while len((seeds := take(seeds, _is_new(seeds.member, seeds.z, 1e-5, found))).z):
         first = np.unique(seeds.member, return_index=True)[1]
-        coarse, lost = trace(problem, take(seeds, first), longest)
+        coarse, lost = trace(
+            problem, take(seeds, first), longest, [marks[m] for m in seeds.member[first]]
+        )
         points, astray = refine(problem, coarse, target)
         found.failures.update(dict.fromkeys([*lost.tolist(), *astray.tolist()], _LOST))
         for member in seeds.member[first].tolist():
             curve = take(points, points.member == member)
             if known := found.curves.get(member):
                 curve = join([known, curve._replace(curve=curve.curve * 0 + known.curve[-1] + 1)])
-            found.curves[member] = curve
+            found.curves[member] = without_overlaps(curve)
         seeds = take(seeds, np.delete(np.arange(len(seeds.z)), first))
 
 

@@ -51,12 +51,11 @@ def by_eigenvalues(own: Any, pull: Any, edge_share: Any, clock: Clock, xp: Any) 
     matrices = xp.einsum("pcij,cd->pcidj", own, np.eye(classes))
     matrices = matrices + xp.einsum("pcij,d->pcidj", pull, edge_share)
     matrices = matrices.reshape(phases, classes * free, -1)
-    noise = 100 * np.finfo(matrices.dtype).eps
-    if clock != "rounds":
-        return (xp.linalg.eigvals(matrices[0]).real > noise).sum()
-    steps = np.eye(classes * free) + matrices
-    whole = steps[0] if phases == 1 else steps[1] @ steps[0]
-    return (xp.abs(xp.linalg.eigvals(whole)) > 1 + noise).sum()
+    # A round is I + A. Working with A, and its own size, keeps very slow modes visible.
+    change = matrices[0] if phases == 1 else matrices.sum(0) + matrices[1] @ matrices[0]
+    modes = xp.linalg.eigvals(change)
+    growth = modes.real + (xp.abs(modes) ** 2 / 2 if clock == "rounds" else 0)
+    return (growth > 100 * np.finfo(change.dtype).eps * xp.abs(change).max()).sum()
 
 
 def _by_winding(
@@ -72,8 +71,9 @@ def _by_winding(
     `density` is the number of samples in each decade of frequency.
     """
     poles, free = np.linalg.eigvals(own), own.shape[-1]
-    lowest = max(np.abs(poles).min(), 1e-12) / 10
+    lowest = max(np.abs(poles).min(), 1e-12 * np.abs(poles).max(), 1e-100) / 10
     highest = np.pi if clock == "rounds" else 10 * free * max(np.abs(poles).max(), abs(pull).max())
+    highest = max(highest, 100 * lowest) if clock != "rounds" else highest
     frequencies = np.geomspace(lowest, highest, int(density * np.log10(highest / lowest)) + 2)
     border, sure = 1j * frequencies, np.ones(len(own), bool)
     if clock == "rounds":

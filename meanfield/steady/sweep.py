@@ -127,7 +127,7 @@ def _within_tolerance(
             break
         problem = replace(problem, order=order)
         for some in np.array_split(pending, -(-len(pending) // _MEMBERS_AT_ONCE)):
-            found = discover(problem, some, tolerance / 3)
+            found = discover(problem, some, min(tolerance / 3, 1e-6))
             failures |= {
                 member: why for member, why in found.failures.items() if member not in solved
             }

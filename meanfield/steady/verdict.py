@@ -49,7 +49,7 @@ class Contraction:
         """The theorem's bound on the slope, max(S_H, S_T) / 4η. It is infinite where η is 0."""
         if self.eta is None:
             return None
-        steepest = np.maximum(self.s_h, self.s_t)
+        steepest = np.maximum(self.s_h, self.s_t) + (self.eta == 0)
         with np.errstate(over="ignore"):
             return _plain(steepest / np.maximum(4 * self.eta, 5e-324))
 
@@ -69,7 +69,7 @@ class Contraction:
         return [name for name, holds in self.assumptions.items() if not np.all(holds)]
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each u."""
+        """One row for each u or kernel, indexed by its place in the batch."""
         columns = {"u": self.u, "slope": self.slope, "unique": self.unique, "proved": self.proved}
         columns |= {"ceiling": self.ceiling, "bound": self.bound, "S_H": self.s_h, "S_T": self.s_t}
         columns |= {"eta": self.eta, **self.assumptions}

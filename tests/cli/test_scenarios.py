@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import meanfield as mf
+from collect.studies.runner import run_study
 from meanfield.cli.main import main
 from tests import reference
+from tests.collect.scripts import engine, small_study
 
 GRAPH = reference.directed(9, 0.1)
 POPULATION = mf.Population.from_graph(GRAPH, ["context"])
@@ -67,6 +69,36 @@ def test_forecast_runs_each_question_and_then_averages(command):
     np.testing.assert_allclose(table["simulated_T"], table["share_T"], atol=0.08)
     assert table["low_T"].iloc[-1] < 0.3 < 0.9 < table["high_T"].iloc[-1]
     assert "<svg" in Path("f.svg").read_text()
+
+
+def test_the_network_may_come_from_a_run_folder(command):
+    run_study(small_study(), "demo", engine=engine())
+    log = mf.read_log("demo")
+    kernel = mf.Logit(
+        log.states, {"share": 2, "to=T*context=supporting": 1, "to=T*u": 1}, ranges={"u": [0, 1]}
+    )
+    kernel.save("three.json")
+    with pytest.raises(SystemExit):
+        main(
+            [
+                "forecast",
+                "three.json",
+                "demo",
+                "--run",
+                log.runs[-1],
+                "--start",
+                "D",
+                "--replicas",
+                "0",
+                "--out",
+                "t.csv",
+            ]
+        )
+    population = mf.Population.from_graph(log.graph(log.runs[-1]), ["context"])
+    exact = reference.system(kernel, population, 0.5).solve([0, 0, 1], range(11))
+    np.testing.assert_allclose(pd.read_csv("t.csv").iloc[:, 1:], exact, atol=1e-6)
+    code, _, err = command("sweep three.json demo")
+    assert (code, "Choose another with --run" in err) == (0, True)
 
 
 @pytest.mark.parametrize(

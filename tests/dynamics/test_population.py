@@ -79,6 +79,8 @@ def test_self_loops_and_repeats_are_dropped_with_a_notice():
         (lambda p: p.from_graph(reference.directed(), ["contxt"]), 'Did you mean "context"'),
         (lambda p: p.from_graph(nx.DiGraph()), "no nodes"),
         (lambda p: p.from_graph(reference.directed(), stubborn={99: "T"}), "not a node"),
+        (lambda p: p.from_table({}), "sum to 0"),
+        (lambda p: p.from_law("regular", degree=2, traits={"share": {1: 1}}), "name other than"),
         (lambda p: p.from_table({(1, 1): 0.7}), "sum to 0.7"),
         (lambda p: p.from_table({(1.5, 1): 1}), "whole number"),
         (lambda p: p.from_table(pd.DataFrame({"in_degree": [1]})), 'no column "out_degree"'),

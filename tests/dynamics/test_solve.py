@@ -240,6 +240,7 @@ def test_changing_the_kernels_clock_gives_a_notice():
         ({"clock": "round"}, 'Did you mean "rounds"'),
         ({"u": np.nan}, "u is nan"),
         ({"u": lambda t: None}, r"u\(0\) is None"),
+        ({"u": lambda: 1}, "function of the time alone"),
         ({"order": 1}, "order is 1"),
         ({"kernel": mf.Logit(list("THD"), {"shar": 1})}, 'Did you mean "share"'),
         ({"kernel": reference.kernel(3, stay=[1, 2]), "u": [1, 2, 3]}, "batches of 2 and 3"),
@@ -256,3 +257,37 @@ def test_faults_are_named(change, message):
     }
     with pytest.raises(mf.InputError, match=message):
         mf.solve(**given | change)
+
+
+def test_an_ordinary_call_is_still_float64_after_a_jitted_one():
+    kernel, population = (
+        mf.Logit(["T", "H"], {"share": 3}),
+        mf.Population.from_law("regular", degree=5),
+    )
+    jitted = jax.jit(lambda u: mf.solve(kernel, population, [0.4, 0.6], [1], u=u).shares)
+    jitted(0.1)
+    exact = reference.system(kernel, population).solve([0.4, 0.6], [1])
+    np.testing.assert_allclose(
+        mf.solve(kernel, population, [0.4, 0.6], [1]).shares, exact, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("times", [[8], np.linspace(0, 8, 41)])
+def test_a_batchs_error_covers_members_near_a_separatrix(times):
+    random, population = np.random.default_rng(1), mf.Population.from_law("regular", degree=5)
+    shares, controls = random.uniform(1, 8, 300), random.normal(0, 0.5, 300)
+    kernel = mf.Logit(["T", "H"], {"stay": 1, "share": 0, "to=T*u": 1})
+    batch = mf.solve(kernel.replace({"share": shares}), population, [0.5, 0.5], times, u=controls)
+    exact = [
+        reference.system(kernel.replace({"share": share}), population, u).solve([0.5, 0.5], times)
+        for share, u in zip(shares, controls, strict=True)
+    ]
+    assert np.abs(batch.shares - exact).max() <= batch.error <= 1e-6
+
+
+def test_a_traced_batch_says_which_members_were_solved():
+    def solved(share):
+        kernel = mf.Logit(["T", "H"], {"share": share})
+        return mf.solve(kernel, POPULATION, "T", [1], clock="rounds").solved
+
+    assert jax.jit(solved)(jnp.array([1, jnp.inf])).tolist() == [True, False]

@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -218,3 +219,39 @@ def test_the_diagram_dashes_what_is_unstable():
 def test_faults_are_named(options, message):
     with pytest.raises(mf.InputError, match=message):
         mf.sweep(biased(), REGULAR, **options)
+
+
+FIVE = mf.Population.from_law("regular", degree=5)
+
+
+@pytest.mark.parametrize("grid", [[-50, 0, 68.5], [-200, 0, 274]])
+def test_a_narrow_change_in_a_wide_range(grid):
+    kernel = mf.Logit(["T", "H"], {"stay": 1, "share": 3, "to=T": -0.518, "to=T*u*u": -1})
+    rows = mf.sweep(kernel, FIVE, u=grid).to_frame().query("u == 0").sort_values("theta_T")
+    np.testing.assert_allclose(
+        reference.thetas(rows), reference.system(kernel, FIVE).equilibria(), atol=1e-6
+    )
+
+
+def test_curves_that_cross_are_reported_once():
+    population = mf.Population.from_graph(nx.barabasi_albert_graph(12, 2, seed=0))
+    kernel = mf.Logit(list("THD"), {"stay": -1.58, "share": 8.49, "to=T*u": 1})
+    result = mf.sweep(kernel, population, u=np.linspace(-3, 3, 7))
+    for u, rows in result.to_frame().groupby("u"):
+        assert len(rows) == len(reference.system(kernel, population, u).equilibria(30))
+    assert not result.bifurcations.round(5).duplicated().any()
+
+
+def test_the_folds_of_a_very_steep_kernel_mirror_each_other():
+    kernel = mf.Logit(["T", "H"], {"stay": 1, "share": 40, "to=T*u": 1})
+    points = mf.sweep(kernel, FIVE, u=[-80, 80]).tipping_points
+    assert len(points) >= 2
+    np.testing.assert_allclose(points, -points[::-1], atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("clock", ["node", "rounds"])
+def test_agents_who_hardly_ever_change(clock):
+    kernel = mf.Logit(["T", "H"], {"stay": [1, 40], "share": 0.3, "to=T*u": 1})
+    frame = mf.sweep(kernel, FIVE, u=[0, 1], clock=clock).to_frame()
+    assert frame["stable"].tolist() == [True] * 4
+    np.testing.assert_allclose(frame.query("u == 0")["theta_T"], 0.5, atol=1e-6)
