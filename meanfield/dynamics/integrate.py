@@ -71,8 +71,15 @@ def integrate(course: Course, member: Member) -> Path:
 
 
 def _flow(drift: Any, start: Any, course: Course, sound: Any) -> tuple[Any, Any]:
+    # Steps grow cautiously. One that an error estimate, small by chance, lets grow at once is
+    # accurate at its end but not at the output times within it.
     controller: Any = diffrax.PIDController(
-        rtol=0.0, atol=course.tolerance, norm=lambda error: jnp.abs(error).max()
+        rtol=0.0,
+        atol=course.tolerance,
+        pcoeff=0.3,
+        icoeff=0.3,
+        factormax=1.5,
+        norm=lambda error: jnp.abs(error).max(),
     )
     if isinstance(course.control, Schedule):
         controller = diffrax.ClipStepSizeController(controller, step_ts=course.control.starts)
@@ -83,7 +90,7 @@ def _flow(drift: Any, start: Any, course: Course, sound: Any) -> tuple[Any, Any]
         t0=0.0,
         t1=times[-1],
         # Rates are at most `rate`, so this is a safe guess that costs no evaluations.
-        dt0=jax.lax.stop_gradient(0.1 / jnp.maximum(course.model.rate.max(), 1)),
+        dt0=jax.lax.stop_gradient(0.3 / jnp.maximum(course.model.rate.max(), 1)),
         y0=start,
         saveat=diffrax.SaveAt(ts=times),
         stepsize_controller=controller,

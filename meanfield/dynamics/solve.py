@@ -79,7 +79,7 @@ def solve(
     rising, asked = _sorted(times)
     with float64():
         control = control and schedule(control, rising[-1], setting.clock)
-    job = _Job(setting, members, is_batch, rising, control, order or 0, 3 * tolerance)
+    job = _Job(setting, members, is_batch, rising, control, order or 0, 10 * tolerance)
     job, path, error = _within_tolerance(job, tolerance, order)
     failed = np.flatnonzero(~_solved(path))
     reasons = {draw: _UNFINISHED if path.finite[draw] else OVERFLOW for draw in failed}
@@ -135,7 +135,9 @@ def _within_tolerance(job: _Job, tolerance: float, fixed: Order | None) -> tuple
         stepping, amplified = 1e-14, 0.0
         if setting.clock != "rounds":
             tighter = replace(job, step_tolerance=job.step_tolerance / 30)
-            stepping += 1.1 * _distance(tighter.run(rows), take(path, rows))
+            # Members that are not checked can be somewhat worse than those that are.
+            margin = 1.1 if len(rows) == _solved(path).sum() else 2.5
+            stepping += margin * _distance(tighter.run(rows), take(path, rows))
         if averaging:
             measured = _distance(job.run(rows, rough=True), take(path, rows))
             amplified = averaging_effect(measured, averaging)
