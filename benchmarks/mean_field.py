@@ -101,11 +101,16 @@ def _exact_branch(system: partial) -> np.ndarray:
     The branch is analytic, so a Chebyshev series through 49 roots gives it all. The size of the
     series' last terms is checked.
     """
-    nodes, theta, values = 1 + chebyshev.chebpts2(49), np.full(3, 1 / 3), []
-    for u in nodes:
+
+    def root(u: float, guess: np.ndarray) -> np.ndarray:
         equations = system(u)
-        theta = equations.root(theta)
-        values.append([*theta, *equations.nodes @ equations.stationary(theta)])
+        theta = equations.root(guess)
+        return np.append(theta, equations.nodes @ equations.stationary(theta))
+
+    nodes = 1 + chebyshev.chebpts2(49)
+    values = [root(nodes[0], np.full(3, 1 / 3))]
+    for u in nodes[1:]:
+        values.append(root(u, values[-1][:3]))
     series = [Chebyshev.fit(nodes, column, len(nodes) - 1) for column in np.transpose(values)]
     if (tail := max(np.abs(one.coef[-3:]).max() for one in series)) > 1e-9:
         raise RuntimeError(f"the reference branch has not converged: its tail is {tail:.0e}")

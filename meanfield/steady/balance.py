@@ -58,7 +58,10 @@ def stationary(chances: Float[Array, "class move"], k: int) -> Float[Array, "cla
     """
     # The floor keeps a state that cannot be left, or a chance rounded below 0, from dividing.
     floor = float(jnp.finfo(chances.dtype).tiny) ** 0.4
-    chances = chances + jax.lax.stop_gradient(jnp.maximum(chances, 0) - chances) + floor
+    # Round-off keeps its gradient, which matters on the simplex's boundary. A chance that an
+    # approximation puts well below 0 must not, or Φ′ would not be the slope of Φ.
+    rounded = jnp.where(chances < -100 * jnp.finfo(chances.dtype).eps, 0, chances)
+    chances = rounded + jax.lax.stop_gradient(jnp.maximum(rounded, 0) - rounded) + floor
     # Classes lie along the last axis, where the processor's vector units run.
     index = np.zeros((k, k), int)
     index[moves(k)] = np.arange(k * (k - 1))

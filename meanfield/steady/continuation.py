@@ -194,7 +194,9 @@ def _to_split(points: Points, final: np.ndarray, target: float) -> np.ndarray:
 
     length = np.linalg.norm(points.z[left + 1] - points.z[left], axis=1)
     singular = changes(points.tangent[:, -1] > 0) | changes(points.determinant > 0)
-    rough = (points.misfit[left] > target) & (length > 1e-6)
+    # Past a budget of points, what misfit is left is reported as error.
+    affordable = np.bincount(points.member)[points.member[left]] < _MOST_STEPS
+    rough = (points.misfit[left] > target) & (length > 1e-6) & affordable
     bent = (points.tangent[left] * points.tangent[left + 1]).sum(1) < np.cos(0.01)
     unresolved = np.where(singular, (length > BRACKET) | bent, rough | changes(points.modes == 0))
     return left[unresolved & (length > _SHORTEST) & ~final[left]]

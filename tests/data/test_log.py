@@ -186,7 +186,7 @@ def test_a_run_folder(tmp_path):
         ("from,to\n", {}, "has no rows"),
         ("x,y\n1,2\n", {}, 'no column "to"'),
     ],
-    ids=lambda value: repr(value)[-25:],
+    ids=lambda value: value[-24:] if isinstance(value, str) else None,
 )
 def test_a_faulty_log_gets_a_message(tmp_path, text, options, message):
     (tmp_path / "log.csv").write_text(text, encoding="utf-8")
