@@ -1,5 +1,6 @@
 """Sweeps and trajectories, beside `brute_force.py`."""
 
+import gc
 from functools import partial
 
 import numpy as np
@@ -111,6 +112,8 @@ def _exact_branch(system: partial) -> np.ndarray:
     values = [root(nodes[0], np.full(3, 1 / 3))]
     for u in nodes[1:]:
         values.append(root(u, values[-1][:3]))
+        # SciPy's root finder leaves each system, with its large tables, in a reference cycle.
+        gc.collect()
     series = [Chebyshev.fit(nodes, column, len(nodes) - 1) for column in np.transpose(values)]
     if (tail := max(np.abs(one.coef[-3:]).max() for one in series)) > 1e-9:
         raise RuntimeError(f"the reference branch has not converged: its tail is {tail:.0e}")

@@ -1,5 +1,6 @@
 """What a benchmark reports, and how it is timed."""
 
+import gc
 import time
 from collections.abc import Callable
 from statistics import median
@@ -18,6 +19,7 @@ class Row(NamedTuple):
 
 def seconds(work: Callable[[], Any]) -> float:
     """The wall time of one call."""
+    gc.collect()
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
