@@ -1,0 +1,163 @@
+"""From a log and a choice of terms to what every estimator starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.log import Log
+from meanfield.data.tables import origin, where
+from meanfield.inference.cells import Cells, collapse
+from meanfield.inference.columns import check_columns
+from meanfield.inference.default_terms import default_terms, first_answer_terms
+from meanfield.inference.identification import identified
+from meanfield.kernels.terms import check_terms
+
+_EFFECTS = ("auto", "question", "none")
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A log's decisions as cells.
+
+    Attributes:
+        moves: The transitions that carry any weight.
+        parts: Their cells, and then those of the first answers, if there are any.
+        questions: The labels that `Cells.question` counts, or none if questions are pooled.
+    """
+
+    log: Log
+    moves: pd.DataFrame
+    parts: list[Cells]
+    questions: list[str]
+
+    def notes(self) -> dict[str, Any]:
+        """The `clock`, `ranges` and `provenance` of a kernel that is fitted to this."""
+        return {
+            "clock": self.log.clock,
+            "ranges": _ranges(self.moves, self.log.states),
+            "provenance": _provenance(self.log, self.moves, self.parts[0]),
+        }
+
+
+def design(
+    log: Log,
+    terms: Sequence[str] | None = None,
+    *,
+    effects: str | None = "auto",
+    probabilities: bool = True,
+) -> Design:
+    """Check the arguments, which are those of `fit`, and collapse the log."""
+    moves, firsts = decisions(log)
+    states = log.states
+    named = [] if terms is None else as_terms(terms, states)
+    if effects is not None and effects not in _EFFECTS:
+        raise InputError(f'effects "{effects}" is unknown. {suggestion(effects, _EFFECTS)}')
+    by_question = effects == "question" or (effects == "auto" and terms is None)
+    questions = question_labels(moves) if by_question else []
+    if effects == "question" and not questions:
+        notice(f"{origin(moves)} has only one question, so no question effects are fitted.")
+
+    wanted = named or default_terms(log)
+    if questions and f"to={states[0]}" not in wanted:
+        wanted = [*wanted, f"to={states[0]}"]
+    check_columns(moves, wanted, states)
+    parts = [identified(cells_of(moves, wanted, states, questions, probabilities), required=named)]
+    if not parts[0].terms:
+        raise InputError(f"{origin(moves)} never offers a choice of states. Give more data.")
+    if questions and (column := question_column(moves)):
+        firsts = firsts[firsts[column].isin(questions)]
+    if len(firsts):
+        alone = first_answer_terms(wanted, states, firsts)
+        first = identified(cells_of(firsts, alone, states, questions, probabilities), required=[])
+        parts += [first] if first.terms else []
+    return Design(log, moves, parts, questions)
+
+
+def decisions(log: Log) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The transitions and first answers that carry any weight."""
+    if not isinstance(log, Log):
+        raise InputError(f"log is a {type(log).__name__}. Give what meanfield.read_log returns.")
+    moves, firsts = log.transitions, log.first_answers
+    if "weight" in moves:
+        moves, firsts = moves[moves["weight"] > 0], firsts[firsts["weight"] > 0]
+    if moves.empty:
+        raise InputError(
+            f"{origin(moves)} has no transitions. A fit needs agents who answer twice in a row."
+        )
+    if len(log.states) < 2:
+        raise InputError(
+            f"every answer in {origin(moves)} is {listing(log.states)}, so there is no choice to "
+            "fit. Give a log in which answers differ."
+        )
+    for state in log.states:
+        if "*" in state:
+            raise InputError(f'state "{state}" cannot be written in a term. Remove its "*".')
+    return moves, firsts
+
+
+def as_terms(terms: Sequence[str], states: Sequence[str]) -> list[str]:
+    """Check the `terms` argument."""
+    if isinstance(terms, str) or not np.iterable(terms) or not (named := list(terms)):
+        raise InputError(f'terms is {terms!r}. Give a list, such as ["stay", "share"].')
+    check_terms(named, states)
+    return named
+
+
+def question_column(rows: pd.DataFrame) -> str | None:
+    """The column that tells questions apart."""
+    return next((column for column in ("question", "run") if column in rows), None)
+
+
+def question_labels(rows: pd.DataFrame) -> list[str]:
+    """The questions' labels, or none if there are not several."""
+    column = question_column(rows)
+    labels = [] if column is None else rows[column].unique().tolist()
+    return labels if len(labels) > 1 else []
+
+
+def cells_of(
+    rows: pd.DataFrame,
+    terms: Sequence[str],
+    states: Sequence[str],
+    questions: Sequence[str],
+    probabilities: bool,
+) -> Cells:
+    """`rows` collapsed, each of `questions` apart from the others."""
+    question = np.zeros(len(rows), dtype=int)
+    if questions:
+        question = pd.Index(questions).get_indexer(rows[question_column(rows)])
+    probabilities = probabilities and all(f"p_{state}" in rows for state in states)
+    if probabilities and (blank := rows[f"p_{states[0]}"].isna()).any():
+        probabilities = False
+        if not blank.all():
+            notice(
+                f"{where(rows, blank)[0]} has no probabilities, so the drawn answers are fitted."
+            )
+    return collapse(rows, terms, states, question=question, probabilities=probabilities)
+
+
+def _ranges(rows: pd.DataFrame, states: Sequence[str]) -> dict[str, list[float]]:
+    seen = {"u": rows["u"]} if "u" in rows else {}
+    if f"n_{states[0]}" in rows:
+        seen["degree"] = sum(rows[f"n_{state}"] for state in states)
+    return {name: values.agg(["min", "max"]).tolist() for name, values in seen.items()}
+
+
+def _provenance(log: Log, rows: pd.DataFrame, cells: Cells) -> dict[str, Any]:
+    manifest = log.manifest or {}
+    about = {
+        "log": PurePath(origin(rows)).name,
+        "model": manifest.get("model"),
+        "control": manifest.get("control"),
+        "runs": len(log.runs),
+        "transitions": float(rows["weight"].sum()) if "weight" in rows else len(rows),
+        "prompts": cells.prompts,
+        "version": metadata.version("llm-meanfield"),
+    }
+    return {key: value for key, value in about.items() if value is not None}
