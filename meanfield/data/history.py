@@ -17,6 +17,12 @@ def decision_times(rows: pd.DataFrame, *, in_rounds: bool) -> pd.Series:
     return (steps.rank(method="max") / agents).fillna(0)
 
 
+def in_order(rows: pd.DataFrame) -> np.ndarray:
+    """The rows' positions by `time`, then by `step`, then as they stand."""
+    keys = [pd.to_numeric(rows[c], errors="coerce") for c in ("step", "time") if c in rows]
+    return np.lexsort([np.arange(len(rows)), *keys])
+
+
 def events(rows: pd.DataFrame) -> pd.DataFrame:
     """`run`, `agent`, `time` and `state`, in order of time.
 

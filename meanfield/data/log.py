@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,19 @@ class Log:
         """The runs' labels, in the order they appear."""
         return self._run.unique().tolist()
 
+    @property
+    def traits(self) -> list[str]:
+        """The columns that describe agents or their situation, which terms can name."""
+        if self.manifest is not None:
+            return list(self.manifest["traits"])
+        own = {*_LABELS, *_NUMBERS, *(f"{kind}_{s}" for kind in "np" for s in self.states)}
+        return [column for column in self._rows.columns if column not in own]
+
+    @property
+    def times(self) -> pd.Series:
+        """When each of `transitions` happened, as `shares` counts time."""
+        return self._timed()["time"][self._moved]
+
     def to_frame(self) -> pd.DataFrame:
         """First answers and transitions as one transitions table, which `read_log` reads back."""
         return self._rows[self._moved | (self._first & self._rows["to"].notna())]
@@ -67,6 +81,28 @@ class Log:
         """The log of some runs only."""
         keep = self._in_runs([runs] if isinstance(runs, str | int) else runs)
         return dataclasses.replace(self, _rows=self._rows[keep], _first=self._first[keep])
+
+    def head(self, transitions: int) -> "Log":
+        """The start of every run: its first answers and so many transitions, in order of time.
+
+        Decisions made at the same time, as in a round, count in the order of their rows.
+        """
+        if (
+            isinstance(transitions, bool)
+            or not isinstance(transitions, Integral)
+            or transitions < 0
+        ):
+            raise InputError(f"transitions is {transitions!r}. Give a whole number, 0 or more.")
+        timed = {"agent", "from", *(["step"] if self.clock == "rounds" else [])} <= set(self._rows)
+        rows = self._timed() if timed else self._rows
+        order = history.in_order(rows)
+        moved = pd.Series(self._moved[order])
+        earlier = moved.groupby(self._run.to_numpy()[order]).cumsum() - moved
+        keep = self._first.copy()
+        keep[order] |= (earlier < transitions).to_numpy()
+        # The times stay those of the whole run, which may have agents that its start lacks.
+        kept = self._rows.assign(time=rows["time"]) if timed else self._rows
+        return dataclasses.replace(self, _rows=kept[keep], _first=self._first[keep])
 
     def graph(self, run: object) -> nx.DiGraph:
         """One run's network. Traits that stay fixed for each agent are the nodes' attributes."""
@@ -77,7 +113,7 @@ class Log:
         rows = self._rows[self._in_runs([run])]
         agents = rows.groupby("agent", sort=False)
         graph = self._network.graph(label(run), rows["agent"].unique().tolist())
-        for trait in self._traits:
+        for trait in self.traits:
             if agents[trait].nunique().max() == 1:
                 nx.set_node_attributes(graph, agents[trait].first().dropna().to_dict(), trait)
         return graph
@@ -98,7 +134,7 @@ class Log:
             "run": len(self.runs),
         }
         counts = ", ".join(f"{n:,} {name}{'s' * int(n != 1)}" for name, n in sizes.items())
-        traits = f", traits={self._traits}" if self._traits else ""
+        traits = f", traits={self.traits}" if self.traits else ""
         return f"Log({counts}, states={list(self.states)}, clock={self.clock!r}{traits})"
 
     @property
@@ -110,13 +146,6 @@ class Log:
     def _run(self) -> pd.Series:
         return self._rows.get("run", pd.Series(_ONLY_RUN, index=self._rows.index))
 
-    @property
-    def _traits(self) -> list[str]:
-        if self.manifest is not None:
-            return list(self.manifest["traits"])
-        own = {*_LABELS, *_NUMBERS, *(f"{kind}_{s}" for kind in "np" for s in self.states)}
-        return [column for column in self._rows.columns if column not in own]
-
     def _in_runs(self, runs: Iterable[object]) -> np.ndarray:
         wanted, known = [label(run) for run in runs], set(self.runs)
         if not wanted:
@@ -127,13 +156,17 @@ class Log:
         return self._run.isin(wanted).to_numpy()
 
     def _history(self) -> pd.DataFrame:
+        return history.events(self._timed())
+
+    def _timed(self) -> pd.DataFrame:
+        """The rows, each with a `run` and a `time`."""
         in_rounds = self.clock == "rounds"
         for column in ("agent", "from", *(["step"] if in_rounds else [])):
             require_column(self._rows, column, "Following agents over time needs it.")
         rows = self._rows.assign(run=self._run)
         if "time" in rows:
-            return history.events(rows.assign(time=numbers(rows, "time")))
-        return history.events(rows.assign(time=history.decision_times(rows, in_rounds=in_rounds)))
+            return rows.assign(time=numbers(rows, "time"))
+        return rows.assign(time=history.decision_times(rows, in_rounds=in_rounds))
 
 
 def read_log(

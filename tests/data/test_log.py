@@ -223,3 +223,22 @@ def test_a_message_does_not_quote_very_long_names_whole():
     with pytest.raises(InputError, match='no column "to"') as caught:
         read_log(pd.DataFrame({"What does the barge carry? " * 100: [1]}))
     assert len(str(caught.value)) < 250
+
+
+def test_head_keeps_the_start_of_each_run_with_its_times():
+    rows = table(TRANSITIONS)
+    late = pd.DataFrame([["s", 4, "c", "no", "no", 1, 0, 9]], columns=rows.columns, index=[9])
+    log = read_log(pd.concat([rows, rows.assign(run="s"), late]).iloc[::-1])
+    assert log.times.tolist() == [4 / 3, 1, 2 / 3, 1 / 3, 1.5, 1, 0.5]
+    start = log.head(2)
+    assert start.transitions[["run", "step"]].to_numpy().tolist() == [
+        ["s", 2],
+        ["s", 1],
+        ["r", 2],
+        ["r", 1],
+    ]
+    assert start.times.tolist() == [2 / 3, 1 / 3, 1, 0.5]
+    assert (len(start.first_answers), start.traits) == (4, ["n_tokens"])
+    assert log.head(0).transitions.empty
+    with pytest.raises(InputError, match="whole number"):
+        log.head(-1)

@@ -1,0 +1,64 @@
+"""The arguments of every command that reads a log."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from meanfield.data.errors import InputError
+
+if TYPE_CHECKING:
+    from meanfield.data.log import Log
+
+LogArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="LOG", help="A run folder, a transitions or answers table, or debate transcripts."
+    ),
+]
+EdgesOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|complete",
+        help="Who speaks to whom, for an answers table. A folder holds one graph per run.",
+    ),
+]
+StatesOption = Annotated[
+    str | None, typer.Option(metavar="STATE,…", help="The states, the baseline last.")
+]
+ColumnsOption = Annotated[
+    str | None,
+    typer.Option(metavar="agent=speaker,…", help="What the log and its edges call each column."),
+]
+LeadingWrongOption = Annotated[
+    bool,
+    typer.Option(
+        "--leading-wrong", help="Keep each question's leading wrong answer apart, as state L."
+    ),
+]
+
+
+def open_log(
+    path: Path,
+    edges: str | None = None,
+    states: str | None = None,
+    columns: str | None = None,
+    leading_wrong: bool = False,
+) -> "Log":
+    """The log that these options describe."""
+    from meanfield.data.log import read_log
+
+    return read_log(path, edges=edges, states=None if states is None else _split(states))
+
+
+def _split(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _parse_columns(text: str) -> dict[str, str]:
+    pairs = [[side.strip() for side in item.split("=", 1)] for item in _split(text)]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError(
+            f'--columns is "{text}". Name each column once, as in agent=speaker,round=turn.'
+        )
+    return dict(pairs)
