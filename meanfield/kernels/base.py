@@ -1,24 +1,37 @@
-"""What the dynamics may ask of a kernel."""
+"""What the dynamics may ask of a kernel, and what every kernel can do."""
 
 import abc
-from typing import Any
+import json
+import os
+from typing import Any, Self
 
 import equinox as eqx
 from jaxtyping import ArrayLike, Float
 
 from meanfield.data.clocks import Clock
+from meanfield.data.json_files import write_json
 from meanfield.kernels.terms import Traits
+
+FORMAT = 1
 
 
 class AbstractKernel(eqx.Module):
     """How one agent chooses its next state.
 
     A batch of kernels is one kernel whose arrays all have a leading axis.
+
+    Attributes:
+        kind: Its name in a saved file.
+        clock: The clock it was fitted on, which becomes its default.
+        initial: The rule for an agent's first answer.
     """
 
+    kind: eqx.AbstractClassVar[str]
     states: eqx.AbstractVar[tuple[str, ...]]
     clock: eqx.AbstractVar[Clock | None]
     initial: eqx.AbstractVar["AbstractKernel | None"]
+    # JSON text, because a static field must be hashable.
+    _notes: eqx.AbstractVar[str]
 
     @abc.abstractmethod
     def probabilities(
@@ -38,3 +51,52 @@ class AbstractKernel(eqx.Module):
     @abc.abstractmethod
     def bare(self) -> "AbstractKernel":
         """The choice rule alone, so that kernels which differ in their notes compile once."""
+
+    @abc.abstractmethod
+    def _rule(self) -> dict[str, Any]:
+        """The keys of a saved file that belong to this kind, in JSON's types."""
+
+    @classmethod
+    @abc.abstractmethod
+    def from_dict(cls, content: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+
+    @property
+    def effects(self) -> dict[str, Any] | None:
+        """How questions differ from the median question."""
+        return self.notes().get("effects")
+
+    @property
+    def covariance(self) -> dict[str, Any] | None:
+        """Of the estimates, as `{"terms": [...], "matrix": [[...]]}`."""
+        return self.notes().get("covariance")
+
+    @property
+    def ranges(self) -> dict[str, Any] | None:
+        """The `[low, high]` of u and of the degree in the data behind the fit."""
+        return self.notes().get("ranges")
+
+    @property
+    def provenance(self) -> dict[str, Any] | None:
+        """Where the kernel came from."""
+        return self.notes().get("provenance")
+
+    def notes(self) -> dict[str, Any]:
+        """All that `bare` leaves out, as the constructor's keyword arguments."""
+        return {"clock": self.clock, "initial": self.initial, **json.loads(self._notes)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `save` writes."""
+        content = {
+            "format": FORMAT,
+            "kind": self.kind,
+            "states": list(self.states),
+            **self._rule(),
+            **self.notes(),
+            "initial": None if self.initial is None else self.initial.to_dict(),
+        }
+        return {key: value for key, value in content.items() if value is not None}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the kernel as readable JSON, which `meanfield.load` opens."""
+        write_json(path, self.to_dict())

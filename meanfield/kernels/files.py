@@ -1,19 +1,25 @@
 """Opening saved kernels."""
 
 import os
+from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import Any
 
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.json_files import read_json
-from meanfield.kernels.logit import FORMAT, Logit
+from meanfield.kernels.arguments import NOTES
+from meanfield.kernels.base import FORMAT
 
-_REQUIRED = ("format", "kind", "states", "coefficients")
-_NOTES = ("effects", "covariance", "ranges", "provenance")
-_KEYS = (*_REQUIRED, "clock", "initial", *_NOTES)
+# By name, so that a kind is imported only when a file needs it.
+KINDS = {
+    "logit": "meanfield.kernels.logit:Logit",
+    "neural": "meanfield.kernels.neural:Neural",
+}
+_HEADER = ("format", "kind", "states")
 
 
-def load(path: str | os.PathLike[str]) -> Logit:
-    """Open a kernel that `kernel.save` wrote."""
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a kernel of any kind that `kernel.save` wrote."""
     content = read_json(path)
     try:
         return _from_dict(content)
@@ -21,32 +27,40 @@ def load(path: str | os.PathLike[str]) -> Logit:
         raise InputError(f"{path}: {error}") from None
 
 
-def _from_dict(content: Any) -> Logit:
+def saved_arguments(
+    content: dict[str, Any], required: Sequence[str], optional: Sequence[str] = ()
+) -> dict[str, Any]:
+    """A file's content as keyword arguments, for a kind that has these keys of its own."""
+    _require(content, [*_HEADER, *required])
+    keys = (*_HEADER, *required, *optional, "clock", "initial", *NOTES)
+    for key, value in content.items():
+        if key not in keys:
+            raise InputError(f'the key "{key}" is unknown. {suggestion(key, keys)}')
+        if key in NOTES and not isinstance(value, dict | None):
+            raise InputError(f'"{key}" must be an object. Mend it, or leave it out.')
+    arguments = {key: value for key, value in content.items() if key not in ("format", "kind")}
+    if (initial := content.get("initial")) is not None:
+        # A first-answer rule written by hand need not repeat what it shares with its kernel.
+        header = {"format": content["format"], "kind": "logit", "states": content["states"]}
+        arguments["initial"] = _from_dict(header | initial if isinstance(initial, dict) else None)
+    return arguments
+
+
+def _from_dict(content: Any) -> Any:
     if not isinstance(content, dict):
         raise InputError("this is not a kernel. Give a file that kernel.save wrote.")
-    for key in _REQUIRED:
-        if key not in content:
-            raise InputError(f'the key "{key}" is missing. Give a file that kernel.save wrote.')
+    _require(content, _HEADER)
     if content["format"] != FORMAT:
         raise InputError(
             f"the kernel has format {content['format']!r}, and this version reads format "
             f"{FORMAT}. Upgrade llm-meanfield."
         )
-    if content["kind"] != "logit":
-        raise InputError(f'kernels of kind "{content["kind"]}" are unknown. Use "logit".')
-    for key, value in content.items():
-        if key not in _KEYS:
-            raise InputError(f'the key "{key}" is unknown. {suggestion(key, _KEYS)}')
-        if key in _NOTES and not isinstance(value, dict | None):
-            raise InputError(f'"{key}" must be an object. Mend it, or leave it out.')
-    initial = content.get("initial")
-    if isinstance(initial, dict):
-        # A first-answer rule written by hand need not repeat what it shares with its kernel.
-        initial = {key: content[key] for key in ("format", "kind", "states")} | initial
-    return Logit(
-        content["states"],
-        content["coefficients"],
-        clock=content.get("clock"),
-        initial=None if initial is None else _from_dict(initial),
-        **{key: content.get(key) for key in _NOTES},
-    )
+    if (kind := str(content["kind"])) not in KINDS:
+        raise InputError(f'kernels of kind "{kind}" are unknown. {suggestion(kind, KINDS)}')
+    return resolve_name(KINDS[kind]).from_dict(content)
+
+
+def _require(content: dict[str, Any], keys: Sequence[str]) -> None:
+    for key in keys:
+        if key not in content:
+            raise InputError(f'the key "{key}" is missing. Give a file that kernel.save wrote.')

@@ -1,11 +1,9 @@
 """The multinomial logit kernel."""
 
-import json
-import os
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -14,15 +12,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike, Float
 
-from meanfield.data.clocks import Clock, as_clock
-from meanfield.data.errors import InputError, listing, suggestion
-from meanfield.data.json_files import write_json
+from meanfield.data.clocks import Clock
+from meanfield.data.errors import InputError, suggestion
 from meanfield.kernels import terms
+from meanfield.kernels.arguments import as_counts, as_notes, as_states
 from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.files import saved_arguments
 from meanfield.kernels.terms import Traits
 from meanfield.kernels.tracing import is_traced
-
-FORMAT = 1
 
 
 class Logit(AbstractKernel):
@@ -40,11 +37,11 @@ class Logit(AbstractKernel):
         provenance: Where the kernel came from.
     """
 
+    kind: ClassVar[str] = "logit"
     states: tuple[str, ...] = eqx.field(static=True)
     coefficients: Mapping[str, Any]
     clock: Clock | None = eqx.field(static=True)
     initial: "Logit | None"
-    # JSON text, because a static field must be hashable.
     _notes: str = eqx.field(static=True)
 
     def __init__(
@@ -59,20 +56,17 @@ class Logit(AbstractKernel):
         ranges: Mapping[str, Any] | None = None,
         provenance: Mapping[str, Any] | None = None,
     ) -> None:
-        self.states = _as_states(states)
+        self.states = as_states(states)
         self.coefficients = _as_coefficients(coefficients, self.states)
-        self.clock = None if clock is None else as_clock(clock)
-        if initial is not None and getattr(initial, "states", None) != self.states:
-            raise InputError(f"initial must be a Logit over the states {listing(self.states)}.")
-        self.initial = initial
-        notes = {
-            "effects": effects,
-            "covariance": covariance,
-            "ranges": ranges,
-            "provenance": provenance,
-        }
-        given = {name: note for name, note in notes.items() if note is not None}
-        self._notes = json.dumps(given, default=_as_plain)
+        self.clock, self.initial, self._notes = as_notes(
+            self.states,
+            clock=clock,
+            initial=initial,
+            effects=effects,
+            covariance=covariance,
+            ranges=ranges,
+            provenance=provenance,
+        )
 
     def utilities(
         self, counts: Float[ArrayLike, "row state"], u: Any = 0.0, traits: Traits | None = None
@@ -107,42 +101,14 @@ class Logit(AbstractKernel):
             if term not in self.coefficients:
                 hint = suggestion(term, self.coefficients)
                 raise InputError(f'the kernel has no term "{term}". {hint}')
-        changed = {**self.coefficients, **coefficients}
-        notes = json.loads(self._notes)
-        return Logit(self.states, changed, clock=self.clock, initial=self.initial, **notes)
+        return Logit(self.states, {**self.coefficients, **coefficients}, **self.notes())
 
-    @property
-    def effects(self) -> dict[str, Any] | None:
-        return self._note("effects")
+    def _rule(self) -> dict[str, Any]:
+        return {"coefficients": {t: np.asarray(v).tolist() for t, v in self.coefficients.items()}}
 
-    @property
-    def covariance(self) -> dict[str, Any] | None:
-        return self._note("covariance")
-
-    @property
-    def ranges(self) -> dict[str, Any] | None:
-        return self._note("ranges")
-
-    @property
-    def provenance(self) -> dict[str, Any] | None:
-        return self._note("provenance")
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `save` writes."""
-        content = {
-            "format": FORMAT,
-            "kind": "logit",
-            "states": list(self.states),
-            "coefficients": {t: np.asarray(v).tolist() for t, v in self.coefficients.items()},
-            "clock": self.clock,
-            "initial": None if self.initial is None else self.initial.to_dict(),
-            **json.loads(self._notes),
-        }
-        return {key: value for key, value in content.items() if value is not None}
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the kernel as readable JSON, which `meanfield.load` opens."""
-        write_json(path, self.to_dict())
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> Self:
+        return cls(**saved_arguments(content, ["coefficients"]))
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficients: one column per term and one row per kernel of the batch."""
@@ -161,33 +127,14 @@ class Logit(AbstractKernel):
         """The utilities [*draw, from, to, row], and the array library that they are in."""
         numbers = self.numeric_traits({} if traits is None else traits)
         xp: Any = jnp if is_traced(self.coefficients, counts, u, numbers) else np
-        heard, k = xp.asarray(counts, dtype=float).T, len(self.states)
-        if heard.ndim != 2 or len(heard) != k:
-            raise InputError(f"counts has shape {heard.T.shape}. Give one row of {k} per agent.")
+        k = len(self.states)
+        heard = as_counts(counts, k, xp)
         total = xp.zeros((*self.batch_shape, 1, 1, 1))
         for term, coefficient in self.coefficients.items():
             value = terms.feature(term, self.states, heard, u, numbers, xp)
             total = total + xp.asarray(coefficient)[..., None, None, None] * value
         total = xp.where(terms.available(self.states, numbers, xp), total, -xp.inf)
         return xp.broadcast_to(total, (*self.batch_shape, k, k, heard.shape[1])), xp
-
-    def _note(self, name: str) -> dict[str, Any] | None:
-        return json.loads(self._notes).get(name)
-
-
-def _as_plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise InputError(f"a kernel's notes cannot hold a {type(value).__name__}. Use JSON's types.")
-
-
-def _as_states(states: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(states, str | Mapping) or not np.iterable(states):
-        raise InputError(f'states is {states!r}. Give a list of names, such as ["T", "H", "D"].')
-    names = tuple(str(state) for state in states)
-    if len(names) < 2 or len(set(names)) < len(names):
-        raise InputError(f"states is {list(names)}. Give at least two, each once.")
-    return names
 
 
 def _as_coefficients(given: Mapping[str, Any], states: tuple[str, ...]) -> Mapping[str, Any]:

@@ -1,0 +1,53 @@
+"""Checks of the arguments that all kernels share."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from meanfield.data.clocks import Clock, as_clock
+from meanfield.data.errors import InputError, listing, suggestion
+from meanfield.kernels.base import AbstractKernel
+
+NOTES = ("effects", "covariance", "ranges", "provenance")
+
+
+def as_states(states: Sequence[str]) -> tuple[str, ...]:
+    """At least two distinct names."""
+    if isinstance(states, str | Mapping) or not np.iterable(states):
+        raise InputError(f'states is {states!r}. Give a list of names, such as ["T", "H", "D"].')
+    names = tuple(str(state) for state in states)
+    if len(names) < 2 or len(set(names)) < len(names):
+        raise InputError(f"states is {list(names)}. Give at least two, each once.")
+    return names
+
+
+def as_notes(
+    states: tuple[str, ...], *, clock: str | None = None, initial: Any = None, **notes: Any
+) -> tuple[Clock | None, Any, str]:
+    """A kernel's fields `clock`, `initial` and `_notes`, from its keyword arguments."""
+    for name in notes:
+        if name not in NOTES:
+            hint = suggestion(name, ("clock", "initial", *NOTES))
+            raise InputError(f'a kernel takes no argument "{name}". {hint}')
+    if initial is not None and not (
+        isinstance(initial, AbstractKernel) and initial.states == states
+    ):
+        raise InputError(f"initial must be a Logit over the states {listing(states)}.")
+    given = {name: notes[name] for name in NOTES if notes.get(name) is not None}
+    return None if clock is None else as_clock(clock), initial, json.dumps(given, default=_as_plain)
+
+
+def as_counts(counts: Any, k: int, xp: Any) -> Any:
+    """Neighbour counts [row, state], as floats [state, row]."""
+    heard = xp.asarray(counts, dtype=float).T
+    if heard.ndim != 2 or len(heard) != k:
+        raise InputError(f"counts has shape {heard.T.shape}. Give one row of {k} per agent.")
+    return heard
+
+
+def _as_plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"a kernel's notes cannot hold a {type(value).__name__}. Use JSON's types.")
