@@ -51,14 +51,14 @@ def forecast(
         import numpy as np
         import pandas as pd
 
+        from meanfield.dynamics.extrapolation import usual_u
         from meanfield.dynamics.frames import state_columns
         from meanfield.dynamics.simulate import simulate
         from meanfield.dynamics.solve import solve
         from meanfield.kernels.effects import over_questions
 
         law = scenario.open_kernel(kernel, question)
-        u = scenario.usual_u(law) if u is None else u
-        scenario.note_extrapolation(law, np.array(u))
+        u = usual_u(law) if u is None else u
         weights = np.ones(law.batch_shape)
         if not law.batch_shape:
             law, weights = over_questions(law)

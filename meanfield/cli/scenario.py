@@ -124,26 +124,6 @@ def parse_start(text: str | None) -> Any:
     return shares
 
 
-def fitted_range(kernel: "Logit") -> tuple[float, float] | None:
-    """The range of u that a kernel was fitted on, if it says."""
-    match (kernel.ranges or {}).get("u"):
-        case [int() | float() as low, int() | float() as high]:
-            return low, high
-    return None
-
-
-def usual_u(kernel: "Logit") -> float:
-    """The middle of the fitted range, else 0."""
-    return sum(fitted_range(kernel) or ()) / 2
-
-
-def note_extrapolation(kernel: "Logit", u: "np.ndarray") -> None:
-    """Say so if u leaves the range that the kernel was fitted on."""
-    low, high = fitted_range(kernel) or (u.min(), u.max())
-    if u.min() < low or u.max() > high:
-        notice(f"The kernel was fitted on u from {low:g} to {high:g}. Beyond is extrapolation.")
-
-
 def check_outputs(out: Path | None, plot: Path | None) -> None:
     """Refuse, before any work, a file that could not be written or would replace another."""
     if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):

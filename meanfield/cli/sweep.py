@@ -48,6 +48,7 @@ def sweep(
     """
     scenario.check_outputs(out, plot)
     with spinner("Tracing the branches"):
+        from meanfield.dynamics.extrapolation import fitted_range, usual_u
         from meanfield.steady.sweep import sweep as sweep_kernel
 
         law = scenario.open_kernel(kernel, question)
@@ -59,11 +60,10 @@ def sweep(
         grids = {term: scenario.parse_numbers(grid, "--over", 51) for term, _, grid in pairs}
         if len(grids) < len(pairs):
             raise InputError("--over names one term twice. Give each term one grid.")
-        low, high = scenario.fitted_range(law) or (0, 1)
-        usual = str(scenario.usual_u(law)) if grids else f"{low}:{high}"
+        low, high = fitted_range(law) or (0, 1)
+        usual = str(usual_u(law)) if grids else f"{low}:{high}"
         control = scenario.parse_numbers(u or usual, "--u")
         control = control if grids else control.reshape(-1)
-        scenario.note_extrapolation(law, control)
         first = law.initial if start is None and (clock or law.clock) == "edge" else None
         _, population = scenario.open_network(graph, run, nodes, undirected, stubborn, law, first)
         begin = scenario.parse_start(start)

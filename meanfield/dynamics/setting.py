@@ -14,6 +14,7 @@ from meanfield.dynamics.arguments import as_shares, check_kernel, state_index
 from meanfield.dynamics.averaging.averager import Order, averager
 from meanfield.dynamics.averaging.lattice import lattice_size
 from meanfield.dynamics.averaging.orders import averaging_error, ladder
+from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.model import MeanField, Member, Opening
 from meanfield.dynamics.population import Population
 from meanfield.kernels.base import AbstractKernel
@@ -44,7 +45,10 @@ class Setting:
             start = first_answers(kernel)
         else:
             start = as_shares(start, kernel.states, "start", len(population))
-        return cls(kernel, population, choose_clock(clock, kernel.clock), start)
+        setting = cls(kernel, population, choose_clock(clock, kernel.clock), start)
+        listening = np.array([state is None for state in population.stubborn])
+        note_extrapolation(kernel, "degree", np.array(setting.heard)[listening])
+        return setting
 
     @property
     def k(self) -> int:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -16,6 +15,7 @@ from meanfield.dynamics.arguments import as_grid, as_times, as_whole, check_kern
 from meanfield.dynamics.batches import Batched, take
 from meanfield.dynamics.chain import Chain, run_chain
 from meanfield.dynamics.controls import schedule
+from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.lookup import Lookup, lookup
 from meanfield.dynamics.population import attributes_read, classify
 from meanfield.dynamics.setting import Setting
@@ -23,6 +23,8 @@ from meanfield.dynamics.simulation import Simulation
 from meanfield.dynamics.stubborn import Stubborn
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.tracing import float64, is_staged
+
+_RUNS_AT_ONCE = 4096
 
 
 def simulate(
@@ -75,6 +77,7 @@ def simulate(
     with float64():
         control = schedule(u, rising[-1], setting.clock) if callable(u) else None
     members, is_batch = setting.members(as_grid(u, "u") if control is None else np.zeros(()))
+    note_extrapolation(kernel, "u", members.u if control is None else control.span())
 
     chain = _chain(setting, wiring, classes, free, given, control, rising)
     draws = len(members.u)
@@ -82,14 +85,17 @@ def simulate(
     # Rounds compute κ for all agents at once, and no table serves a control that varies.
     sizes = np.bincount(classes) * (control is None and setting.clock != "rounds")
 
-    def run(draw: int) -> Any:
-        member = take(members, draw)
-        table = lookup(member.kernel, member.u, setting.heard, setting.traits, sizes)
+    def run(rows: np.ndarray) -> Any:
+        first = take(members, rows[0])
+        table = lookup(first.kernel, first.u, setting.heard, setting.traits, sizes)
         numbers = len(classes) * setting.k**2 + len(wiring.speakers) * setting.k
         batched = Batched(run_chain, chain(table), size=numbers // 8 + 1, shard=replicas > 1)
-        return batched((_repeated(member, replicas), seeds[draw]))
+        return batched((take(members, rows.repeat(replicas)), seeds[rows].reshape(-1, 4)))
 
-    tallies, sound = map(np.stack, zip(*map(run, range(draws)), strict=True))
+    # Members with tables of their own run one by one, and others many at a time.
+    groups = draws if sizes.any() else -(-draws * replicas // _RUNS_AT_ONCE)
+    results = zip(*map(run, np.array_split(np.arange(draws), min(groups, draws))), strict=True)
+    tallies, sound = (np.concatenate(x).reshape(draws, replicas, *x[0].shape[1:]) for x in results)
     failed = np.logical_not(sound.all(1))
     failures = report_failures("simulate", dict.fromkeys(np.flatnonzero(failed), OVERFLOW), draws)
     shares = masked(tallies[:, :, asked] / len(classes), failed)
@@ -109,10 +115,6 @@ def _chain(
         stops = stops * (setting.clock != "edge")
     arrays = (wiring.first, speakers, listeners, classes, free, given, setting.traits)
     return partial(Chain, setting.clock, *arrays, setting.opening, control, stops.astype(np.int64))
-
-
-def _repeated(member: Any, replicas: int) -> Any:
-    return jax.tree.map(lambda x: np.broadcast_to(x, (replicas, *np.shape(x))), member)
 
 
 def _names_nodes(start: Any, states: Sequence[str]) -> bool:

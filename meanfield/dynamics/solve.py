@@ -23,6 +23,7 @@ from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import Batched, take
 from meanfield.dynamics.controls import Schedule, check_traceable, control_at, schedule
+from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.integrate import MAX_STEPS, Course, Path, integrate, round_slots
 from meanfield.dynamics.model import MeanField, Member, averaging_gap
 from meanfield.dynamics.population import Population
@@ -79,6 +80,7 @@ def solve(
     rising, asked = _sorted(times)
     with float64():
         control = control and schedule(control, rising[-1], setting.clock)
+    note_extrapolation(kernel, "u", members.u if control is None else control.span())
     job = _Job(setting, members, is_batch, rising, control, order or 0, 10 * tolerance)
     job, path, error = _within_tolerance(job, tolerance, order)
     failed = np.flatnonzero(~_solved(path))

@@ -2,15 +2,15 @@
 
 import os
 import tempfile
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from meanfield.data.errors import InputError, Notice, notice
+from meanfield.data.errors import InputError
 from meanfield.data.log import read_log
+from meanfield.data.notices import once_each
 from meanfield.kernels.logit import Logit
 from meanfield.report.analysis import Progress, analyse
 from meanfield.report.law import effects
@@ -38,7 +38,7 @@ def write_report(
 ) -> Report:
     """Analyse the log at `source` and write the page to `out`, which may be an earlier report."""
     _require_replaceable(out)
-    with _recorded_notices() as notices:
+    with once_each() as notices:
         found = analyse(read_log(source, edges=edges), progress)
     law = effects(found.fit, found.log) if found.fit else []
     _write(out, render(found, law, source.resolve().name, notices))
@@ -54,21 +54,6 @@ def write_report(
         "notices": notices,
     }
     return Report(found.fit.kernel if found.fit else None, summary)
-
-
-@contextmanager
-def _recorded_notices() -> Iterator[list[str]]:
-    """A list that holds the block's distinct notices once it ends, when they are given as usual."""
-    notices: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", Notice)
-        yield notices
-    for warning in caught:
-        if not issubclass(warning.category, Notice):
-            warnings.warn(warning.message, stacklevel=1)
-        elif str(warning.message) not in notices:
-            notices.append(str(warning.message))
-            notice(notices[-1])
 
 
 def _require_replaceable(out: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.errors import notice
+from meanfield.data.notices import ignoring
 from meanfield.data.wiring import read_wiring
 from meanfield.dynamics.population import Population, attributes_read
 from meanfield.kernels.effects import for_question
@@ -63,7 +64,9 @@ def trace(kernel: Logit, graph: nx.DiGraph, runs: pd.DataFrame, final: pd.DataFr
     batch = jax.tree.map(lambda *v: np.stack(v), *(for_question(kernel, q) for q in questions))
     wiring = read_wiring(graph)
     population = Population.from_graph(wiring, attributes_read(wiring, kernel, kernel.initial))
-    sweeps = sweep(batch, population, u=grid, tolerance=1e-4)
+    # The page marks which part of the range is extrapolation.
+    with ignoring("This is extrapolation outside the fitted range: u"):
+        sweeps = sweep(batch, population, u=grid, tolerance=1e-4)
     diagrams = []
     for i, question in enumerate(questions):
         if i in sweeps.failures:

@@ -14,6 +14,7 @@ from meanfield.dynamics.arguments import as_grid
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import Batched, take
+from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.model import Member
 from meanfield.dynamics.population import Population
 from meanfield.dynamics.setting import Setting, extremes
@@ -55,6 +56,7 @@ def contraction(
     if is_staged(kernel, population, u, start):
         raise InputError("contraction cannot run under jit, vmap or grad. Give it a grid of u.")
     members, is_batch = setting.members(as_grid(u, "u"))
+    note_extrapolation(kernel, "u", members.u)
     order = as_order(order)
     if order is None and setting.k == 2 and sum(setting.heard) <= _MOST_EXACT_TERMS:
         order = "exact"

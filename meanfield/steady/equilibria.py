@@ -10,6 +10,7 @@ from meanfield.dynamics.accuracy import ATTEMPTS, averaging_effect, report_error
 from meanfield.dynamics.arguments import as_numbers, as_tolerance
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
+from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.population import Population
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.tracing import is_staged
@@ -62,6 +63,7 @@ def equilibria(
     if u.ndim or kernel.batch_shape:
         raise InputError("equilibria takes one kernel and one u. For several, use sweep.")
     members, _ = setting.members(u)
+    note_extrapolation(kernel, "u", u)
     if is_staged(members, population):
         return traced_equilibria(setting, members, setting.traced_order(fixed))
 

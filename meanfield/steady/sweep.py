@@ -12,6 +12,7 @@ from meanfield.dynamics.arguments import as_grid, as_tolerance
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import take
+from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.model import Member
 from meanfield.dynamics.population import Population
 from meanfield.dynamics.setting import Setting, extremes
@@ -67,6 +68,7 @@ def sweep(
         raise InputError("sweep cannot run under jit, vmap or grad. Use equilibria there.")
     u = as_grid(u, "u")
     axis, *second = _axes(kernel, u, over)
+    note_extrapolation(kernel, "u", u)
     members, is_batch, direction = _members(setting, u, axis, second)
     problem = Problem(setting, members, direction, fixed or 0, shard=is_batch)
 

@@ -1,0 +1,42 @@
+"""Saying when a kernel is asked about situations unlike any that it was fitted on."""
+
+from typing import Any
+
+import numpy as np
+
+from meanfield.data.errors import notice
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.tracing import is_traced
+
+_MEANINGS = {"u": "u", "degree": "degree (the number of neighbours heard)"}
+
+
+def fitted_range(kernel: AbstractKernel, name: str = "u") -> tuple[float, float] | None:
+    """The range of u, or of the degree, that a kernel was fitted on, if it says."""
+    match (getattr(kernel, "ranges", None) or {}).get(name):
+        case [int() | float() as low, int() | float() as high]:
+            return low, high
+    return None
+
+
+def usual_u(kernel: AbstractKernel) -> float:
+    """The middle of the fitted range, else 0."""
+    return sum(fitted_range(kernel) or ()) / 2
+
+
+def note_extrapolation(kernel: AbstractKernel, name: str, values: Any) -> None:
+    """Give a notice if `values` of u, or of the degree, leave the fitted range."""
+    fitted = fitted_range(kernel, name)
+    if fitted is None or is_traced(values) or not np.size(values):
+        return
+    (low, high), slack = fitted, 1e-6 * np.abs(fitted).max()
+    least, most = np.min(values), np.max(values)
+    if least < low - slack or most > high + slack:
+        notice(
+            f"This is extrapolation outside the fitted range: {_MEANINGS[name]} is "
+            f"{_span(least, most)} here, and was {_span(low, high)} in the kernel's data."
+        )
+
+
+def _span(low: float, high: float) -> str:
+    return f"{low:g}" if low == high else f"{low:g} to {high:g}"
