@@ -1,17 +1,24 @@
-"""Fitting a logit kernel to a log."""
+"""Fitting a kernel to a log."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
+from meanfield.data.errors import InputError, notice, suggestion
 from meanfield.data.log import Log
-from meanfield.inference.cells import Cells
-from meanfield.inference.design import design
-from meanfield.inference.likelihood import Estimate
-from meanfield.inference.pooled import fit_pooled
-from meanfield.inference.questions import fit_questions
+from meanfield.inference.design import decisions, question_column, question_labels
 from meanfield.inference.result import Fit
-from meanfield.inference.uncertainty import covariance, report_separation, summarise
-from meanfield.kernels.logit import Logit
+from meanfield.kernels.terms import parse
+
+# What each kind takes besides the log and `probabilities`. `fit_KIND` is in the module `KIND`.
+KINDS = {
+    "logit": ("terms", "effects", "ridge"),
+    "table": ("by",),
+    "nested": ("terms", "nests"),
+    "mixed": ("terms", "random"),
+    "neural": ("terms", "embeddings", "seed"),
+}
+_NEEDED = {"nests": 'nests=[["H", "D"]]', "random": 'random=["share"]'}
 
 
 def fit(
@@ -20,6 +27,13 @@ def fit(
     *,
     effects: str | None = "auto",
     probabilities: bool = True,
+    ridge: float | None = None,
+    kind: str = "logit",
+    by: Sequence[str] | None = None,
+    nests: Mapping[str, Sequence[str]] | Sequence[Sequence[str]] | None = None,
+    random: Sequence[str] | None = None,
+    embeddings: Any = None,
+    seed: int | None = None,
 ) -> Fit:
     """Learn how one agent responds to what it hears, by maximum likelihood.
 
@@ -28,37 +42,54 @@ def fit(
         terms: The terms of the utility, such as `["to=T", "stay", "share"]`. By default:
             intercepts, `stay`, `share`, u and a run folder's traits and degrees, as far as the
             log identifies them.
-        effects: "question" lets questions differ; "none" or None pools them. "auto" is
-            "question" for the default terms and "none" for terms that you name.
+        effects: "question" lets a logit's questions differ; "none" or None pools them. "auto"
+            is "question" for the default terms and "none" for terms that you name.
         probabilities: Fit to the model's own probabilities where the log has them. If false,
             fit to the answers that were drawn.
+        ridge: A logit's penalty: ridge/2 × Σ (coefficient × its term's typical size)², over all
+            terms but the intercepts.
+        kind: "logit", "table", "nested", "mixed" or "neural".
+        by: The traits that a table tells apart.
+        nests: A nested logit's groups of similar states.
+        random: The terms whose coefficients differ between agents in a mixed logit.
+        embeddings: A vector for each question, which a neural kernel takes as an input.
+        seed: For a neural kernel's training.
     """
-    plan = design(log, terms, effects=effects, probabilities=probabilities)
-    parts, questions, states = plan.parts, plan.questions, log.states
-    estimates, priors = map(list, zip(*map(fit_pooled, parts), strict=True))
-    for cells, prior, what in zip(parts, priors, ("transitions", "first answers"), strict=False):
-        report_separation(cells, prior, what)
-    found = None
-    if questions:
-        estimates, found = fit_questions(parts, estimates, priors, questions, states)
-
-    kernel = _logit(
-        states,
-        parts[0],
-        estimates[0],
-        initial=_logit(states, parts[1], estimates[1]) if len(parts) > 1 else None,
-        effects=found,
-        **plan.notes(),
-    )
-    summary = summarise(parts[0], estimates[0], priors[0], found)
-    return Fit(kernel, float(estimates[0].loglik / parts[0].worth), summary)
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise InputError(f'kind "{kind}" is unknown. {suggestion(kind, KINDS)}')
+    options = {"terms": terms, "ridge": ridge, "by": by, "nests": nests, "random": random}
+    options |= {"embeddings": embeddings, "seed": seed}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if kind == "logit" or effects not in ("auto", "none", None):
+        given["effects"] = effects
+    _check_options(kind, given)
+    fitter = getattr(import_module(f"meanfield.inference.{kind}"), f"fit_{kind}")
+    result = fitter(log, probabilities=probabilities, **given)
+    if not result.kernel.effects and embeddings is None:
+        note_pooling(log, result.summary().index if "terms" in KINDS[kind] else ["share"])
+    return result
 
 
-def _logit(states: Sequence[str], cells: Cells, estimate: Estimate, **notes: Any) -> Logit:
-    matrix = covariance(cells, estimate)
-    return Logit(
-        states,
-        dict(zip(cells.terms, estimate.coefficients, strict=True)),
-        covariance={"terms": list(cells.terms), "matrix": ((matrix + matrix.T) / 2).tolist()},
-        **notes,
-    )
+def note_pooling(log: Log, terms: Sequence[str]) -> None:
+    """Give a notice if `terms` measure conformity over several questions as if they were one."""
+    if not any(factor.name in ("share", "count") for term in terms for factor in parse(term)):
+        return
+    moves = decisions(log)[0]
+    if questions := question_labels(moves):
+        what = "questions" if question_column(moves) == "question" else "runs"
+        notice(
+            f"This fit pools {len(questions):,} {what}, so it may overstate conformity: on an easy "
+            'question an agent is right, and so are its neighbours. A logit with effects="question" '
+            "allows for that."
+        )
+
+
+def _check_options(kind: str, given: Mapping[str, Any]) -> None:
+    for name in given:
+        if name not in KINDS[kind]:
+            owner = next(other for other, names in KINDS.items() if name in names)
+            raise InputError(
+                f'a fit of kind "{kind}" takes no {name}. Leave it out, or set kind="{owner}".'
+            )
+    for name in set(KINDS[kind]) & set(_NEEDED) - set(given):
+        raise InputError(f'a fit of kind "{kind}" needs {name}, as in {_NEEDED[name]}.')

@@ -1,8 +1,9 @@
 """Which terms the data can tell apart."""
 
 import numpy as np
+from jaxtyping import Bool
 
-from meanfield.data.errors import InputError, listing
+from meanfield.data.errors import listing, notice
 from meanfield.inference.cells import Cells
 
 # Below this, the information matrix would lose twelve of its sixteen digits.
@@ -26,18 +27,24 @@ def redundant(cells: Cells) -> dict[str, list[str]]:
 
 
 def identified(cells: Cells, *, required: list[str]) -> Cells:
-    """The cells without their redundant terms, none of which may be `required`."""
+    """The cells without their redundant terms. A `required` one stays, with a notice."""
     repeats = redundant(cells)
-    for term in required:
-        if repeats.get(term):
-            raise InputError(
-                f'term "{term}" cannot be told apart from {listing(repeats[term])} in this log. '
-                "Drop one of them, or add data in which they vary separately."
+    for term in (term for term in required if term in repeats):
+        if repeats[term]:
+            notice(
+                f'Term "{term}" cannot be told apart from {listing(repeats[term])} in this log '
+                "(a constant column, or collinear terms), so it is held at 0 and their errors are "
+                "wide. Drop one of them, or add data in which they vary separately."
             )
-        if term in repeats:
+        else:
             tied = "to=" in term or any(word in term for word in ("stay", "share", "count"))
-            raise InputError(
-                f'term "{term}" never differs between the states on offer, so it cannot be fitted. '
+            notice(
+                f'Term "{term}" never differs between the states on offer, so it is held at 0. '
                 + ("Drop it." if tied else f'Tie it to one of them, as in "to=STATE*{term}".')
             )
-    return cells.with_terms([term for term in cells.terms if term not in repeats])
+    return cells.with_terms([t for t in cells.terms if t in required or t not in repeats])
+
+
+def is_redundant(cells: Cells) -> Bool[np.ndarray, " term"]:
+    """Which terms add nothing to those before them."""
+    return np.isin(cells.terms, list(redundant(cells)))

@@ -3,17 +3,21 @@
 Plain NumPy: the problems are small once collapsed, and compiling would cost more than solving.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.linalg import cho_factor, cho_solve
 
 from meanfield.data.errors import SolverError
 from meanfield.inference.cells import Cells
 
 _ITERATIONS = 200
 _HALVINGS = 40
+# With more parameters than this, it pays to try Cholesky's method before the eigenvalues.
+_SMALL = 40
 
 
 class Quadratic(NamedTuple):
@@ -97,7 +101,7 @@ def maximise(
     """Climb from `x` until a step promises to gain less than `tolerance`, and take that step."""
     here = objective(x)
     for _ in range(_ITERATIONS):
-        step = inverse(here.information) @ here.gradient
+        step = _newton_step(here)
         promised = here.gradient @ step / 2
         for _ in range(_HALVINGS):
             there = objective(x + step)
@@ -110,6 +114,13 @@ def maximise(
         if promised < tolerance:
             return x, here
     raise SolverError("the fit did not converge. Try fewer terms, or leave out question effects.")
+
+
+def _newton_step(here: Quadratic) -> np.ndarray:
+    if len(here.gradient) > _SMALL:
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return cho_solve(cho_factor(here.information), here.gradient)
+    return inverse(here.information) @ here.gradient
 
 
 def _centred(cells: Cells, chances: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from meanfield.inference.cells import Cells
+from meanfield.inference.identification import is_redundant
 from meanfield.inference.likelihood import (
     Estimate,
     cluster_scores,
@@ -11,18 +12,21 @@ from meanfield.inference.likelihood import (
     maximise,
     sandwich,
 )
+from meanfield.kernels.terms import parse
 
 PRIOR_SD = 5.0
 """In units of utility: odds of 150 to 1 are one standard deviation out."""
 
 
-def fit_pooled(cells: Cells) -> tuple[Estimate, np.ndarray]:
+def fit_pooled(cells: Cells, ridge: np.ndarray | float = 0.0) -> tuple[Estimate, np.ndarray]:
     """The maximum-likelihood estimate, and the precision of any prior that it needed.
 
-    Terms whose estimate would be infinite (separation) get a weak prior; the rest get none.
+    Terms whose estimate would be infinite (separation) or arbitrary (collinearity) get a weak
+    prior. The rest get only the precision in `ridge`.
     """
     scales = cells.scales()
-    precision = np.zeros(len(cells.terms))
+    weak = (scales / PRIOR_SD) ** 2
+    precision = np.where(ridge, ridge, weak * is_redundant(cells))
     while True:
         beta, covariance, step = _climb(cells, precision)
         # At a finite maximum Newton's steps vanish. On the way to infinity they stay near one
@@ -31,10 +35,16 @@ def fit_pooled(cells: Cells) -> tuple[Estimate, np.ndarray]:
         if moving.max() < 0.01:
             break
         runaway = moving > 0.05 * moving.max()
-        precision[runaway] = (scales[runaway] / PRIOR_SD) ** 2
+        precision[runaway] = weak[runaway]
     misfit = sandwich(covariance, cluster_scores(cells, beta))
     from_prior = covariance * precision @ covariance
     return Estimate(beta, covariance, from_prior, misfit, loglik(cells, beta).value), precision
+
+
+def ridge_precision(cells: Cells, ridge: float) -> np.ndarray:
+    """The penalty ridge/2 × Σ (coefficient × its term's typical size)², sparing the intercepts."""
+    is_slope = [any(factor.name != "to" for factor in parse(term)) for term in cells.terms]
+    return ridge * cells.worth * cells.scales() ** 2 * is_slope
 
 
 def _climb(cells: Cells, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

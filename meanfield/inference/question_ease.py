@@ -6,6 +6,7 @@ no longer pass for conformity when they only mark an easy question.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,11 +46,7 @@ def fit_ease(
     ends = np.cumsum([len(start) + 1 for start in starts])
     prior = np.concatenate([np.append(precision, PRIOR_SD**-2) for precision in precisions])
 
-    def split(x: np.ndarray, weights: Sequence[float]) -> list[_Part]:
-        thetas = np.split(x, ends[:-1])
-        triples = zip(parts, thetas, weights, strict=True)
-        return [_Part(cells, theta, weight, questions) for cells, theta, weight in triples]
-
+    split = partial(_split, parts, questions)
     unit = [1.0] * len(parts)
     x, top = maximise(
         lambda x: _marginal(split(x, unit))[0].with_prior(x, prior),
@@ -71,6 +68,25 @@ def fit_ease(
     # The likelihood cannot tell z from −z; a larger ease should mean an easier question.
     sign = 1 if x[ends - 1].sum() >= 0 else -1
     return EaseFit(estimates, sign * x[ends - 1], sign * ease)
+
+
+def marginal(parts: Sequence[Cells], questions: int, x: np.ndarray) -> Quadratic:
+    """The log-likelihood with the ease integrated out, at parameters laid out as in `fit_ease`."""
+    return _marginal(_split(parts, questions, x, [1.0] * len(parts)))[0]
+
+
+def eases(parts: Sequence[Cells], questions: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each question's posterior, as values of the ease and their chances [question, node]."""
+    z, logs = _grid(_split(parts, questions, x, [1.0] * len(parts)))
+    return z, softmax(logs, axis=1)
+
+
+def _split(
+    parts: Sequence[Cells], questions: int, x: np.ndarray, weights: Sequence[float]
+) -> list["_Part"]:
+    thetas = np.split(x, np.cumsum([len(cells.terms) + 1 for cells in parts])[:-1])
+    triples = zip(parts, thetas, weights, strict=True)
+    return [_Part(cells, theta, weight, questions) for cells, theta, weight in triples]
 
 
 class _Part:

@@ -36,7 +36,7 @@ def fit_shifts(
     x = np.concatenate([start, np.zeros(questions * p)])
     for _ in range(_ROUNDS):
         prior = np.concatenate([precision, np.tile((scales / spread) ** 2, questions)])
-        objective = partial(_joint, parts=parts, prior=prior)
+        objective = partial(_posterior, parts=parts, prior=prior)
         x, top = maximise(objective, x, tolerance=1e-11 * cells.chosen.sum())
         covariance = inverse(top.information)
         # MacKay's update: the shifts' mean square, over as many as the data really determine.
@@ -54,15 +54,21 @@ def fit_shifts(
     return Estimate(beta, covariance[:p, :p], from_prior, misfit, value), shifts
 
 
-def _joint(x: np.ndarray, parts: list[Cells], prior: np.ndarray) -> Quadratic:
-    """The log-posterior of β followed by each question's shifts."""
-    beta, *shifts = np.split(x, len(parts) + 1)
+def joint(x: np.ndarray, parts: list[Cells]) -> Quadratic:
+    """The log-likelihood of β followed by each question's shifts of its first so many terms."""
+    p = len(parts[0].terms)
+    beta, shifts = x[:p], x[p:].reshape(len(parts), -1)
     value, gradient, information = 0.0, np.zeros(len(x)), np.zeros((len(x), len(x)))
-    shared = np.arange(len(beta))
-    for q, (part, shift) in enumerate(zip(parts, shifts, strict=True), 1):
-        own = loglik(part, beta + shift)
-        both = np.concatenate([shared, q * len(beta) + shared])
+    shifted = np.arange(shifts.shape[1])
+    terms = np.concatenate([np.arange(p), shifted])
+    for q, (part, shift) in enumerate(zip(parts, shifts, strict=True)):
+        own = loglik(part, beta + np.pad(shift, (0, p - len(shift))))
+        both = np.concatenate([np.arange(p), p + q * len(shift) + shifted])
         value += own.value
-        gradient[both] += np.tile(own.gradient, 2)
-        information[np.ix_(both, both)] += np.tile(own.information, (2, 2))
-    return Quadratic(value, gradient, information).with_prior(x, prior)
+        gradient[both] += own.gradient[terms]
+        information[np.ix_(both, both)] += own.information[np.ix_(terms, terms)]
+    return Quadratic(value, gradient, information)
+
+
+def _posterior(x: np.ndarray, parts: list[Cells], prior: np.ndarray) -> Quadratic:
+    return joint(x, parts).with_prior(x, prior)

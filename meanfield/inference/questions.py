@@ -16,6 +16,12 @@ _MUCH_DATA = 200
 _PARTS = ("coefficients", "initial")
 
 
+def are_few(cells: Cells, questions: int) -> bool:
+    """Whether each question has the data for coefficients of its own."""
+    sizes = np.bincount(cells.question, cells.chosen.sum(1))
+    return bool(questions <= _FEW_QUESTIONS and np.median(sizes) >= _MUCH_DATA)
+
+
 def fit_questions(
     parts: Sequence[Cells],
     pooled: Sequence[Estimate],
@@ -28,8 +34,7 @@ def fit_questions(
     `parts` holds the transitions and then any first answers; `pooled` is where to start.
     """
     starts = [estimate.coefficients for estimate in pooled]
-    sizes = np.bincount(parts[0].question, parts[0].chosen.sum(1))
-    if len(questions) <= _FEW_QUESTIONS and np.median(sizes) >= _MUCH_DATA:
+    if are_few(parts[0], len(questions)):
         estimates = []
         shifts: dict[str, dict[str, Any]] = {question: {} for question in questions}
         for name, cells, start, prior in zip(_PARTS, parts, starts, priors, strict=False):

@@ -8,6 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from meanfield.data.errors import listing, notice
 from meanfield.inference.cells import Cells
+from meanfield.inference.identification import is_redundant
 from meanfield.inference.likelihood import Estimate
 
 
@@ -50,4 +51,5 @@ def summarise(
 
 def _separated(cells: Cells, prior: np.ndarray) -> np.ndarray:
     """Which terms have no finite estimate. Probabilities can be too small to fit, yet not zero."""
-    return (prior > 0) & (cells.chosen[cells.offset == 0] == 0).any()
+    held = (prior > 0) & (cells.chosen[cells.offset == 0] == 0).any()
+    return held & ~is_redundant(cells) if held.any() else held

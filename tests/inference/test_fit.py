@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 
 import meanfield as mf
 from tests.inference.agents import LAW, debates, transitions
@@ -147,8 +149,6 @@ def test_the_default_fit_is_finite_on_any_small_log(seed, rows, runs):
         (["to=T*context=suporting"], 'Did you mean "supporting"'),
         (["to=T*context"], "Name one of its values"),
         (["to=T*age"], 'row 5: "age" is blank'),
-        (["to=T", "to=H", "to=D"], '"to=D" cannot be told apart from "to=T", "to=H"'),
-        (["stay", "u"], '"u" never differs between the states'),
         ("stay", "Give a list"),
         ([], "Give a list"),
     ],
@@ -157,6 +157,66 @@ def test_faulty_terms_get_a_message(terms, message):
     frame = drawn(100).assign(context="supporting", age=lambda f: f["u"].where(f.index != 5))
     with pytest.raises(mf.InputError, match=message):
         summary(frame, terms)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("to=D", '"to=D" cannot be told apart from "to=T", "to=H"'),
+        ("to=T*year", r'"to=T\*year" cannot be told apart from "to=T"'),
+        ("to=T*double", r'"to=T\*double" cannot be told apart from "to=T\*u"'),
+        ("u", '"u" never differs between the states'),
+    ],
+)
+def test_a_redundant_term_is_named_and_changes_no_other_estimate(term, message):
+    frame = drawn().assign(year=2024, double=lambda f: 2 * f["u"])
+    with pytest.warns(mf.Notice, match=message):
+        found = summary(frame, [*LAW, term])
+    plain = summary(frame)
+    assert np.isfinite(found.to_numpy(float)).all()
+    np.testing.assert_allclose(found["estimate"], [*plain["estimate"], 0], atol=1e-6)
+    assert found.loc["share", "std_error"] == pytest.approx(plain.loc["share", "std_error"])
+
+
+def test_ridge_maximises_the_penalised_likelihood_whatever_the_units_of_u():
+    frame = drawn(300).query("`from` != 'D' and to != 'D'").drop(columns="n_D")
+    frame["u"] = frame["u"].clip(0, 1)
+    design = np.column_stack([np.ones(len(frame)), 2 * (frame["from"] == "T") - 1, frame["u"]])
+    right = (frame["to"] == "T").to_numpy(float)
+
+    def loss(beta):
+        odds = design @ beta
+        return (np.logaddexp(0, odds) - right * odds).sum() + 20 / 2 * (beta[1:] ** 2).sum()
+
+    best, terms = minimize(loss, np.zeros(3), tol=1e-10).x, ["to=T", "stay", "to=T*u"]
+    np.testing.assert_allclose(summary(frame, terms, ridge=20)["estimate"], best, atol=1e-5)
+    scaled = summary(frame.assign(u=frame["u"] * 1e4), terms, ridge=20)["estimate"]
+    np.testing.assert_allclose(scaled * [1, 1, 1e4], best, atol=1e-5)
+    with pytest.raises(mf.InputError, match="ridge is -1"):
+        summary(frame, terms, ridge=-1)
+
+
+def test_a_pooled_fit_of_several_questions_says_that_it_may_overstate_conformity():
+    log = mf.read_log(debates(40, share=0.0), edges="complete")
+    with pytest.warns(mf.Notice, match="pools 40 questions, so it may overstate conformity"):
+        mf.fit(log, TERMS)
+    with warnings.catch_warnings(action="error"):
+        mf.fit(log, TERMS, effects="question")
+        mf.fit(log, ["to=T", "stay"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "nest"}, 'Did you mean "nested"'),
+        ({"kind": "nested"}, "needs nests"),
+        ({"random": ["share"]}, 'set kind="mixed"'),
+        ({"kind": "table", "effects": "question"}, 'takes no effects.*kind="logit"'),
+    ],
+)
+def test_options_must_suit_the_kind(options, message):
+    with pytest.raises(mf.InputError, match=message):
+        mf.fit(mf.read_log(drawn(100)), **options)
 
 
 def test_a_log_that_cannot_be_fitted_gets_a_message():

@@ -1,0 +1,54 @@
+"""Fitting the logit kernel."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from meanfield.data.errors import InputError
+from meanfield.data.log import Log
+from meanfield.dynamics.arguments import as_numbers
+from meanfield.inference.cells import Cells
+from meanfield.inference.design import design
+from meanfield.inference.likelihood import Estimate
+from meanfield.inference.pooled import fit_pooled, ridge_precision
+from meanfield.inference.questions import fit_questions
+from meanfield.inference.result import Fit
+from meanfield.inference.uncertainty import covariance, report_separation, summarise
+from meanfield.kernels.logit import Logit
+
+
+def fit_logit(
+    log: Log,
+    terms: Sequence[str] | None = None,
+    *,
+    effects: str | None = "auto",
+    probabilities: bool = True,
+    ridge: float = 0.0,
+) -> Fit:
+    """Fit transitions and first answers by maximum likelihood. The arguments are `fit`'s."""
+    if (penalty := as_numbers(ridge, "ridge")).ndim or penalty < 0:
+        raise InputError(f"ridge is {ridge!r}. Give one number of at least 0.")
+    plan = design(log, terms, effects=effects, probabilities=probabilities)
+    parts, states = plan.parts, log.states
+    ridges = [ridge_precision(cells, float(penalty)) for cells in parts]
+    estimates, priors = map(list, zip(*map(fit_pooled, parts, ridges), strict=True))
+    needed = [prior - asked for prior, asked in zip(priors, ridges, strict=True)]
+    for cells, prior, what in zip(parts, needed, ("transitions", "first answers"), strict=False):
+        report_separation(cells, prior, what)
+    found = None
+    if plan.questions:
+        estimates, found = fit_questions(parts, estimates, priors, plan.questions, states)
+
+    initial = _logit(states, parts[1], estimates[1]) if len(parts) > 1 else None
+    kernel = _logit(states, parts[0], estimates[0], initial=initial, effects=found, **plan.notes())
+    summary = summarise(parts[0], estimates[0], needed[0], found)
+    return Fit(kernel, float(estimates[0].loglik / parts[0].worth), summary)
+
+
+def _logit(states: Sequence[str], cells: Cells, estimate: Estimate, **notes: Any) -> Logit:
+    matrix = covariance(cells, estimate)
+    return Logit(
+        states,
+        dict(zip(cells.terms, estimate.coefficients, strict=True)),
+        covariance={"terms": list(cells.terms), "matrix": ((matrix + matrix.T) / 2).tolist()},
+        **notes,
+    )
