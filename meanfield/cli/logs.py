@@ -48,7 +48,13 @@ def open_log(
     """The log that these options describe."""
     from meanfield.data.log import read_log
 
-    return read_log(path, edges=edges, states=None if states is None else _split(states))
+    return read_log(
+        path,
+        edges=edges,
+        states=None if states is None else _split(states),
+        columns=None if columns is None else _parse_columns(columns),
+        leading_wrong=leading_wrong,
+    )
 
 
 def _split(text: str) -> list[str]:

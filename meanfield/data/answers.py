@@ -6,13 +6,21 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.errors import InputError, listing, notice
+from meanfield.data.headings import MAPPABLE
 from meanfield.data.log_edges import LogEdges
-from meanfield.data.states import graded, in_usual_order, require_states
+from meanfield.data.states import (
+    BLANK_LOOKING,
+    GRADES,
+    LEADING_WRONG,
+    graded,
+    in_usual_order,
+    require_states,
+    with_leading_wrong,
+)
 from meanfield.data.tables import numbers, origin, require, require_column, where
 
-_NEEDS = 'An answers table has "run", "round", "agent" and "answer".'
+_NEEDS = f'An answers table has "run", "round", "agent" and "answer" {MAPPABLE}.'
 _MOST_STATES = 100
-_BLANK_LOOKING = ("NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL")
 
 
 def check_answers(table: pd.DataFrame) -> None:
@@ -33,7 +41,7 @@ def check_answers(table: pd.DataFrame) -> None:
 
 
 def answer_states(
-    table: pd.DataFrame, given: Sequence[str] | None
+    table: pd.DataFrame, given: Sequence[str] | None, *, leading_wrong: bool
 ) -> tuple[pd.Series, tuple[str, ...]]:
     """Each answer's state, and the log's states."""
     state = table["answer"]
@@ -41,10 +49,13 @@ def answer_states(
         raise InputError(
             f'{origin(table)}: every "answer" is blank. Fill in those that were given.'
         )
-    if (odd := state.isin(set(_BLANK_LOOKING) - set(given or ()))).any():
+    if (odd := state.isin(set(BLANK_LOOKING) - set(given or ()))).any():
         place, row = where(table, odd)
         notice(f'{place}: "{row["answer"]}" counts as an answer. If it is missing, leave it blank.')
+    if leading_wrong:
+        require_column(table, "truth", "Only the truth tells which answers are wrong.")
     if "truth" in table:
+        _warn_of_grades(table)
         require(table[state.notna()], ["truth"], "")
         state = graded(state, table["truth"])
         if not (state == "T").any():
@@ -54,10 +65,15 @@ def answer_states(
                 f'"{row["truth"]}": if those mean the same, write them alike.'
             )
         _warn_of_shared_questions(table)
+    if leading_wrong:
+        state = with_leading_wrong(table, state)
     if given is not None:
         require_states(table.assign(answer=state), "answer", given)
         return state, tuple(given)
-    states = in_usual_order(state.dropna().unique())
+    found = set(state.dropna().unique())
+    if leading_wrong:
+        return state, tuple(name for name in ("T", LEADING_WRONG, "H", "D") if name in found)
+    states = in_usual_order(found)
     if len(states) > _MOST_STATES:
         raise InputError(
             f"{origin(table)} has {len(states)} different answers, and each would be a state. "
@@ -102,6 +118,15 @@ def answer_decisions(
     if replaced := [column for column in derived if column in table]:
         notice(f"{origin(table)}: {listing(replaced)} is worked out anew. Rename it to keep it.")
     return table.assign(**derived)
+
+
+def _warn_of_grades(table: pd.DataFrame) -> None:
+    answers = set(table["answer"].dropna().unique())
+    if "D" in answers and answers <= set(GRADES) and (table["truth"].dropna() == "T").all():
+        notice(
+            f'{origin(table)}: beside a "truth", the answer "D" is an option letter, and is wrong. '
+            'If the answers are graded already and D is "don\'t know", drop the column "truth".'
+        )
 
 
 def _warn_of_shared_questions(table: pd.DataFrame) -> None:

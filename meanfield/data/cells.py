@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from meanfield.data.codes import coded, decoded, factorize
+
 _BLANKS = frozenset(["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
 _FLAGS = {"true": True, "false": False}
 _PADDED = re.compile(r"0\d+")
@@ -24,12 +26,20 @@ def label(value: Any) -> str:
 
 def as_labels(column: pd.Series) -> pd.Series:
     """A column as text, where only an empty cell is missing."""
-    codes, values = pd.factorize(column)
+    return decoded(as_coded_labels(column))
+
+
+def as_coded_labels(column: pd.Series) -> pd.Series:
+    """`as_labels` as a categorical column."""
+    codes, values = factorize(column)
     texts = [label(value) for value in values.tolist()]
     # pandas and NumPy write whole numbers as "1.0" or "1e+00", and those still mean agent "1".
     if all(_WRITTEN_AS_FLOAT.fullmatch(text) for text in texts if text):
         texts = [text and label(float(text)) for text in texts]
-    return _spread([text or None for text in texts], codes, column)
+    merged, distinct = pd.factorize(pd.Series([text or None for text in texts]))
+    if len(distinct) < len(texts):
+        codes = np.append(merged, -1)[codes]
+    return coded(codes, distinct, column)
 
 
 def as_values(column: pd.Series, *, decimal_comma: bool = False) -> pd.Series:

@@ -41,11 +41,11 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the file.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, content: bytes | None = None) -> str:
     """A file's text with plain newlines, from UTF-8, UTF-16, Windows-1252 or Latin-1."""
-    content = read_bytes(path)
+    content = read_bytes(path) if content is None else content
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or an archive. Save the table as CSV.")
+        raise InputError(f"{path} is a workbook or an archive, not text. Check its name.")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encodings = ["utf-16"]
     elif b"\0" in content[:2]:
@@ -62,33 +62,42 @@ def read_text(path: Path) -> str:
     raise InputError(f"{path} is not text. Save the table as CSV or Parquet.")
 
 
-def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
+def read_cells(path: Path, content: bytes) -> tuple[pd.DataFrame, str]:
     """The file's cells as text, indexed by row number, and the delimiter between them.
 
     Blank rows and comments are left out.
     """
-    text = read_text(path)
+    text = read_text(path, content)
     delimiter, width = _layout(text)
     try:
         grid = _split(text, delimiter, width)
     except pd.errors.ParserError as error:
         raise InputError(_explain(error, path)) from None
+    if (grid := without_blanks(grid)).empty:
+        raise InputError(f"{path} is empty. Give a table with a header and rows.")
+    return grid, delimiter
+
+
+def without_blanks(grid: pd.DataFrame) -> pd.DataFrame:
+    """A grid of text with its rows numbered from 1, less comments and empty rows and columns."""
     grid.index += 1
     filled = grid.to_numpy() != ""
     counts = filled.sum(1)
     keep = counts > 0
     lone = (counts == 1).nonzero()[0]
     keep[lone] = [not _is_remark(" ".join(row)) for row in grid.iloc[lone].to_numpy()]
-    if not keep.any():
-        raise InputError(f"{path} is empty. Give a table with a header and rows.")
-    return grid.loc[keep, filled[keep].any(0)], delimiter
+    return grid.loc[keep, filled[keep].any(0)]
+
+
+def header_scores(cells: pd.DataFrame, names: Collection[str]) -> np.ndarray:
+    """How many of `names` each row near the top holds."""
+    wanted, top = {name.lower() for name in names}, cells.head(_SAMPLE_ROWS).to_numpy()
+    return np.array([len(wanted & {cell.strip().lower() for cell in row}) for row in top])
 
 
 def from_header(cells: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
     """The cells without any title rows above the header, which may hold some of `names`."""
-    top = cells.head(_SAMPLE_ROWS).to_numpy()
-    wanted = {name.lower() for name in names}
-    matches = np.array([len(wanted & {cell.strip().lower() for cell in row}) for row in top])
+    top, matches = cells.head(_SAMPLE_ROWS).to_numpy(), header_scores(cells, names)
     if matches.max() < 2:
         # A title is narrower than the rows under it.
         reach = ((top != "") * np.arange(1, top.shape[1] + 1)).max(1)

@@ -1,14 +1,14 @@
 """Tables of edges, with or without a header."""
 
-import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from meanfield.data.cells import as_labels, label
-from meanfield.data.delimited import read_cells, suffix
 from meanfield.data.errors import InputError, listing, notice
-from meanfield.data.tables import Table, origin, read_table, require
+from meanfield.data.headings import MAPPABLE, headed
+from meanfield.data.tables import origin, require
 
 _HEADINGS = (
     ("source", "target"),
@@ -20,21 +20,23 @@ _HEADINGS = (
     ("node1", "node2"),
     ("u", "v"),
 )
-_NEEDS = 'needs the columns "source" (who speaks) and "target" (who listens).'
+NAMES = tuple(name for pair in _HEADINGS for name in pair)
+_KNOWN = ("source", "target", "run")
+_NEEDS = f'needs the columns "source" (who speaks) and "target" (who listens) {MAPPABLE}.'
 _TITLE_ROWS = 10
-_NOT_TEXT = (".parquet", ".pq", ".jsonl", ".ndjson", ".json")
 
 
-def read_edges(source: Table) -> pd.DataFrame:
-    """A table with the columns `source` and `target`, and `run` where the input has one.
-
-    Labels from a text file stay text; those from a DataFrame keep their type.
-    """
-    if isinstance(source, str | os.PathLike) and suffix(Path(source)) not in _NOT_TEXT:
-        table = _read_text(Path(source).expanduser())
-    else:
-        table = read_table(source, name="the edges")
+def edges_of(table: pd.DataFrame, mapping: Mapping[str, str]) -> pd.DataFrame:
+    """A table's `source` and `target`, and its `run` if it has one. Labels keep their type."""
     name = origin(table)
+    present = {str(column).lower() for column in table.columns}
+    # The log's name for `run` is offered to the edges, which may use ours or have none.
+    mapping = {
+        key: value
+        for key, value in mapping.items()
+        if "run" not in (key, value) or {key.lower(), value.lower()} & present - {"run"}
+    }
+    table = headed(table, _KNOWN, mapping, name)
     columns = {column.lower(): column for column in table.columns}
     ends = next((pair for pair in _HEADINGS if set(pair) <= set(columns)), None)
     if ends is None:
@@ -49,32 +51,25 @@ def read_edges(source: Table) -> pd.DataFrame:
     return edges
 
 
-def _read_text(path: Path) -> pd.DataFrame:
-    cells = read_cells(path)[0].apply(as_labels)
-    if cells.shape[1] < 2:
-        raise InputError(f"{path}, row {cells.index[0]}: an edge needs a source and a target.")
-    square = len(cells) == cells.shape[1] > 2
-    if square and cells.iloc[1:, 1:].isin(["0", "1", "0.0", "1.0"]).all(axis=None):
-        raise InputError(
-            f"{path} looks like an adjacency matrix. Save it with numpy.save, or list its "
-            'edges under the header "source,target".'
-        )
+def under_header(cells: pd.DataFrame, mapping: Mapping[str, str]) -> pd.DataFrame | None:
+    """The rows under a header that names the ends of an edge, if there is one."""
+    mapped = {name.lower() for pair in mapping.items() if "run" not in pair for name in pair}
     for position, row in enumerate(cells.head(_TITLE_ROWS).to_numpy()):
         names = pd.Index([label(cell).lower() for cell in row])
         ends = next((pair for pair in _HEADINGS if set(pair) <= set(names)), None)
         # Further down, "u v" is more likely an edge between lettered nodes than a header.
-        if ends and (position == 0 or ends != ("u", "v")):
-            table = cells.iloc[position + 1 :].set_axis(names, axis=1).loc[:, ~names.duplicated()]
-            table = table[(table[ends[0]] != ends[0]) | (table[ends[1]] != ends[1])]
-            break
-    else:
-        table = _first_two_columns(cells, path)
-    table.attrs = {"origin": str(path)}
-    return table
+        if (ends and (position == 0 or ends != ("u", "v"))) or mapped & set(names):
+            rows = cells.iloc[position + 1 :]
+            rows = rows[(rows.to_numpy() != row).any(1)].set_axis(names, axis=1)
+            return rows.loc[:, ~names.duplicated()].apply(as_labels)
+    return None
 
 
-def _first_two_columns(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+def first_two_columns(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Edges from a list whose first row is not a known header, and may be an edge itself."""
+    if cells.shape[1] < 2:
+        raise InputError(f"{path}, row {cells.index[0]}: an edge needs a source and a target.")
+    cells = cells.apply(as_labels)
     ends = cells.iloc[:, :2].set_axis(["source", "target"], axis=1)
     first = cells.iloc[0].dropna()
     numbered = ends.apply(lambda column: column.str.contains(r"\d", na=True)).to_numpy()

@@ -3,7 +3,8 @@
 import io
 import json
 import os
-from collections.abc import Callable, Hashable, Sequence
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,66 +12,88 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from meanfield.data import edge_lists, matrices
 from meanfield.data.cells import label
 from meanfield.data.delimited import read_bytes, read_text, suffix
-from meanfield.data.edge_lists import read_edges
 from meanfield.data.errors import InputError, listing, notice
+from meanfield.data.headings import as_mapping
+from meanfield.data.records import JSON, PARQUET
 from meanfield.data.tables import Table, origin, read_table, require, where
+from meanfield.data.workbooks import read_grid
 
-Network: TypeAlias = Table | nx.Graph
+Network: TypeAlias = Table | nx.Graph | np.ndarray
 
 _NODE_COLUMNS = ("node", "agent", "id", "name", "label")
 
 
 def read_graph(
-    source: Network, *, nodes: Table | None = None, undirected: bool = False
+    source: Network,
+    *,
+    nodes: Table | None = None,
+    undirected: bool = False,
+    columns: Mapping[str, str] | None = None,
 ) -> nx.DiGraph:
     """Read a network in which each edge runs from a speaker to a listener.
 
     Self-loops are dropped and a repeated edge counts once, each with a notice.
 
     Args:
-        source: A networkx graph, a DataFrame with `source` and `target`, or the path of a
-            GraphML, GML, GEXF, node-link JSON, `.npy` adjacency or edge-list file.
+        source: A networkx graph, an edge list, or an adjacency matrix in which row i speaks to
+            column j, in memory or in a file; or a GraphML, GML, GEXF or node-link JSON file.
         nodes: A table of node attributes, with the nodes in a column `node`, `agent` or `id`.
             It may add nodes that have no edges.
         undirected: Run every edge both ways, as an undirected graph's edges always do.
+        columns: What an edge list calls its ends, as in `{"source": "ego", "target": "alter"}`.
 
     Returns:
         A new graph that carries the nodes' attributes.
     """
-    graph = nx.DiGraph()
     name = str(source) if isinstance(source, str | os.PathLike) else "the graph"
-    if is_edge_list(source):
-        edges = read_edges(source)
+    graph = as_graph(read_network(source, as_mapping(columns)), name, undirected=undirected)
+    if nodes is not None:
+        _add_attributes(graph, nodes, name)
+    return graph
+
+
+def as_graph(given: pd.DataFrame | nx.Graph, name: str, *, undirected: bool = False) -> nx.DiGraph:
+    """What `read_network` gives, as a new simple directed graph."""
+    graph = nx.DiGraph()
+    if isinstance(given, pd.DataFrame):
+        edges = given
         if "run" in edges and edges["run"].nunique() > 1:
             runs = listing(edges["run"].unique(), 3)
             raise InputError(f"{origin(edges)} holds several runs ({runs}). Keep one run's rows.")
         pairs = list(zip(edges["source"].tolist(), edges["target"].tolist(), strict=True))
         graph.add_nodes_from(node for pair in pairs for node in pair)
     else:
-        given = source if isinstance(source, nx.Graph) else _read_file(Path(name).expanduser())
         graph.add_nodes_from(given.nodes(data=True))
         pairs = list(given.edges())
         undirected = undirected or not given.is_directed()
     graph.add_edges_from(simple_edges(pairs, name))
     if undirected:
         graph.add_edges_from([(target, speaker) for speaker, target in graph.edges])
-    if nodes is not None:
-        _add_attributes(graph, nodes, name)
     return graph
 
 
-def is_edge_list(source: Network) -> bool:
-    """Whether `source` is a table of edges, not a graph or a graph's file."""
-    if isinstance(source, str | os.PathLike):
-        return suffix(Path(source)) not in _READERS
-    if isinstance(source, pd.DataFrame | nx.Graph):
-        return isinstance(source, pd.DataFrame)
-    raise InputError(
-        f"the graph is a {type(source).__name__}. Give a networkx graph, a file's path, or a "
-        'DataFrame with the columns "source" and "target".'
-    )
+def read_network(source: Network, mapping: Mapping[str, str]) -> pd.DataFrame | nx.Graph:
+    """An edge list as a table of `source`, `target` and any `run`; anything else as a graph."""
+    if isinstance(source, nx.Graph):
+        return source
+    if isinstance(source, np.ndarray):
+        return matrices.from_array(source, "the graph")
+    if isinstance(source, pd.DataFrame):
+        if matrices.is_matrix(source):
+            return matrices.from_frame(source, "the graph")
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"the graph is a {type(source).__name__}. Give a networkx graph, a file's path, or a "
+            'DataFrame with the columns "source" and "target".'
+        )
+    elif suffix(path := Path(source).expanduser()) in _READERS and not _holds_rows(path):
+        return _read_file(path)
+    elif suffix(path) not in (*PARQUET, *JSON):
+        return _read_cells(path, mapping)
+    return edge_lists.edges_of(read_table(source, name="the edges"), mapping)
 
 
 def simple_edges(pairs: Sequence[tuple[Hashable, Hashable]], name: str) -> list[Any]:
@@ -108,6 +131,28 @@ def _add_attributes(graph: nx.DiGraph, nodes: Table, name: str) -> None:
         text = row.pop(key)
         node = by_label.get(text, int(text) if numbered and text.isdecimal() else text)
         graph.add_nodes_from([(node, {k: v for k, v in row.items() if v is not None and v == v})])
+
+
+def _holds_rows(path: Path) -> bool:
+    """Whether a JSON file is an array of objects, as a table is, and not a graph."""
+    return suffix(path) == ".json" and bool(re.match(r"\s*\[\s*\{", read_text(path)))
+
+
+def _read_cells(path: Path, mapping: Mapping[str, str]) -> pd.DataFrame | nx.Graph:
+    """Delimited text or a workbook: an edge list, with or without a header, or a matrix."""
+    ends = [name for pair in mapping.items() if "run" not in pair for name in pair]
+    cells = read_grid(path, [*edge_lists.NAMES, *ends])[0]
+    table = edge_lists.under_header(cells, mapping)
+    if table is None and (graph := matrices.from_cells(cells, str(path))) is not None:
+        return graph
+    if table is None and ends:
+        raise InputError(
+            f"{path} has none of the columns that columns= names. Its first row is "
+            f"{listing(cells.iloc[0])}."
+        )
+    table = edge_lists.first_two_columns(cells, path) if table is None else table
+    table.attrs = {"origin": str(path)}
+    return edge_lists.edges_of(table, mapping)
 
 
 def _read_file(path: Path) -> nx.Graph:
@@ -155,14 +200,7 @@ def _node_link(path: Path) -> nx.Graph:
 
 
 def _adjacency(path: Path) -> nx.Graph:
-    matrix = np.load(io.BytesIO(read_bytes(path)), allow_pickle=False)
-    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not np.isfinite(matrix).all():
-        raise InputError(
-            f"{path} has shape {matrix.shape}. Give a square matrix of finite numbers."
-        )
-    if len(np.unique(matrix[matrix != 0])) > 1:
-        notice(f"{path}: edge weights are ignored, so every speaker is heard alike.")
-    return nx.from_numpy_array(matrix != 0, create_using=nx.DiGraph, edge_attr=None)
+    return matrices.from_array(np.load(io.BytesIO(read_bytes(path)), allow_pickle=False), str(path))
 
 
 _READERS: dict[str, tuple[str, Callable[[Path], nx.Graph]]] = {

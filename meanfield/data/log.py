@@ -1,206 +1,112 @@
-"""A log of decisions, from a run folder, a transitions table or an answers table."""
+"""A log of decisions, from a run folder, a transitions or answers table, or transcripts."""
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
-from numbers import Integral
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
-from meanfield.data import history
 from meanfield.data.answers import answer_decisions, answer_states, check_answers
-from meanfield.data.cells import label
 from meanfield.data.clocks import CLOCKS, Clock, as_clock
+from meanfield.data.codes import decoded
+from meanfield.data.decisions import LABELS, NUMBERS, Log
+from meanfield.data.delimited import suffix
 from meanfield.data.errors import InputError, listing, notice, suggestion
-from meanfield.data.graphs import Network
-from meanfield.data.log_edges import LogEdges, read_log_edges
-from meanfield.data.runs import read_run
-from meanfield.data.states import as_states
+from meanfield.data.headings import MAPPABLE, as_mapping
+from meanfield.data.log_edges import Edges, LogEdges, read_log_edges
+from meanfield.data.records import PARQUET
+from meanfield.data.runs import is_run_folder, read_run
+from meanfield.data.states import as_states, occurring_in
 from meanfield.data.tables import Table, numbers, origin, read_table, require_column, where
-from meanfield.data.transitions import check_counts, check_options, transition_states
+from meanfield.data.transcripts import debate_answers, find_debates, report_unclear
+from meanfield.data.transitions import check_counts, check_options, make_numbers, transition_states
 
-_LABELS = ("run", "question", "agent", "from", "to", "answer", "truth", "clock")
-_NUMBERS = ("round", "step", "time", "u", "weight")
-_ONLY_RUN = "0"
+__all__ = ["Log", "read_log"]
 
-
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Log:
-    """Decisions that agents made, each with what the agent had heard. `read_log` makes one.
-
-    Attributes:
-        states: The states' names, in order.
-        clock: The schedule that the agents kept, if known.
-        manifest: The run folder's manifest, or None for a table.
-    """
-
-    states: tuple[str, ...]
-    clock: Clock | None
-    manifest: dict[str, Any] | None
-    _rows: pd.DataFrame
-    _first: np.ndarray
-    _network: LogEdges | None
-
-    @property
-    def transitions(self) -> pd.DataFrame:
-        """The decisions with a known state before and after, indexed by their row in the input."""
-        return self._rows[self._moved]
-
-    @property
-    def first_answers(self) -> pd.DataFrame:
-        """The answers that agents gave before they heard anyone."""
-        return self._rows[self._first & self._rows["to"].notna()]
-
-    @property
-    def runs(self) -> list[str]:
-        """The runs' labels, in the order they appear."""
-        return self._run.unique().tolist()
-
-    @property
-    def traits(self) -> list[str]:
-        """The columns that describe agents or their situation, which terms can name."""
-        if self.manifest is not None:
-            return list(self.manifest["traits"])
-        own = {*_LABELS, *_NUMBERS, *(f"{kind}_{s}" for kind in "np" for s in self.states)}
-        return [column for column in self._rows.columns if column not in own]
-
-    @property
-    def times(self) -> pd.Series:
-        """When each of `transitions` happened, as `shares` counts time."""
-        return self._timed()["time"][self._moved]
-
-    def to_frame(self) -> pd.DataFrame:
-        """First answers and transitions as one transitions table, which `read_log` reads back."""
-        return self._rows[self._moved | (self._first & self._rows["to"].notna())]
-
-    def select(self, *, runs: Iterable[object]) -> "Log":
-        """The log of some runs only."""
-        keep = self._in_runs([runs] if isinstance(runs, str | int) else runs)
-        return dataclasses.replace(self, _rows=self._rows[keep], _first=self._first[keep])
-
-    def head(self, transitions: int) -> "Log":
-        """The start of every run: its first answers and so many transitions, in order of time.
-
-        Decisions made at the same time, as in a round, count in the order of their rows.
-        """
-        if (
-            isinstance(transitions, bool)
-            or not isinstance(transitions, Integral)
-            or transitions < 0
-        ):
-            raise InputError(f"transitions is {transitions!r}. Give a whole number, 0 or more.")
-        timed = {"agent", "from", *(["step"] if self.clock == "rounds" else [])} <= set(self._rows)
-        rows = self._timed() if timed else self._rows
-        order = history.in_order(rows)
-        moved = pd.Series(self._moved[order])
-        earlier = moved.groupby(self._run.to_numpy()[order]).cumsum() - moved
-        keep = self._first.copy()
-        keep[order] |= (earlier < transitions).to_numpy()
-        # The times stay those of the whole run, which may have agents that its start lacks.
-        kept = self._rows.assign(time=rows["time"]) if timed else self._rows
-        return dataclasses.replace(self, _rows=kept[keep], _first=self._first[keep])
-
-    def graph(self, run: object) -> nx.DiGraph:
-        """One run's network. Traits that stay fixed for each agent are the nodes' attributes."""
-        if self._network is None or "agent" not in self._rows:
-            raise InputError(
-                f'{origin(self._rows)} has no network. It needs a column "agent", and edges=.'
-            )
-        rows = self._rows[self._in_runs([run])]
-        agents = rows.groupby("agent", sort=False)
-        graph = self._network.graph(label(run), rows["agent"].unique().tolist())
-        for trait in self.traits:
-            if agents[trait].nunique().max() == 1:
-                nx.set_node_attributes(graph, agents[trait].first().dropna().to_dict(), trait)
-        return graph
-
-    def shares(self) -> pd.DataFrame:
-        """The observed shares, indexed by `run` and `time`, with a column for each state."""
-        return history.shares(self._history(), self.states, in_rounds=self.clock == "rounds")
-
-    def states_at(self, run: object, time: float) -> dict[str, str]:
-        """Each agent's state at `time`, leaving out agents whose answer is missing."""
-        events = self.select(runs=[run])._history()
-        return history.states_at(events, time, in_rounds=self.clock == "rounds")
-
-    def __repr__(self) -> str:
-        sizes = {
-            "transition": self._moved.sum(),
-            "first answer": (self._first & self._rows["to"].notna()).sum(),
-            "run": len(self.runs),
-        }
-        counts = ", ".join(f"{n:,} {name}{'s' * int(n != 1)}" for name, n in sizes.items())
-        traits = f", traits={self.traits}" if self.traits else ""
-        return f"Log({counts}, states={list(self.states)}, clock={self.clock!r}{traits})"
-
-    @property
-    def _moved(self) -> np.ndarray:
-        ends = [column for column in ("from", "to") if column in self._rows]
-        return self._rows[ends].notna().all(axis=1).to_numpy()
-
-    @property
-    def _run(self) -> pd.Series:
-        return self._rows.get("run", pd.Series(_ONLY_RUN, index=self._rows.index))
-
-    def _in_runs(self, runs: Iterable[object]) -> np.ndarray:
-        wanted, known = [label(run) for run in runs], set(self.runs)
-        if not wanted:
-            raise InputError(f"runs is empty. Choose from {listing(self.runs)}.")
-        for run in wanted:
-            if run not in known:
-                raise InputError(f'the log has no run "{run}". {suggestion(run, self.runs)}')
-        return self._run.isin(wanted).to_numpy()
-
-    def _history(self) -> pd.DataFrame:
-        return history.events(self._timed())
-
-    def _timed(self) -> pd.DataFrame:
-        """The rows, each with a `run` and a `time`."""
-        in_rounds = self.clock == "rounds"
-        for column in ("agent", "from", *(["step"] if in_rounds else [])):
-            require_column(self._rows, column, "Following agents over time needs it.")
-        rows = self._rows.assign(run=self._run)
-        if "time" in rows:
-            return rows.assign(time=numbers(rows, "time"))
-        return rows.assign(time=history.decision_times(rows, in_rounds=in_rounds))
+_NEEDS = f'A log has "from" and "to", or "round", "agent" and "answer" {MAPPABLE}.'
 
 
 def read_log(
-    source: Table,
+    source: Table | Mapping[Any, Any],
     *,
-    edges: Network | None = None,
+    edges: Edges | None = None,
     states: Sequence[str] | None = None,
     clock: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    leading_wrong: bool = False,
 ) -> Log:
     """Read what agents decided, and what they had heard.
 
     Args:
-        source: A run folder, or a transitions or answers table as a path or a DataFrame.
-        edges: Who speaks to whom, which an answers table needs: a path, a DataFrame with
-            `source` and `target`, a networkx graph, or "complete".
+        source: A run folder, a transitions or answers table as a path or a DataFrame, or debate
+            transcripts as a path or a dict.
+        edges: Who speaks to whom, which an answers table needs: "complete", anything that
+            `read_graph` reads, or one graph per run as an edge table with a column `run`, a dict
+            or a folder. Debates are complete by default.
         states: The states and their order, where the log should not decide.
         clock: The schedule that the agents kept, where the log does not say.
+        columns: What the table calls each column, as in `{"agent": "speaker"}`. `source` and
+            `target` name columns of the edges.
+        leading_wrong: Keep each question's leading wrong answer apart from the rest, as state L.
     """
     named = None if states is None else as_states(states)
-    if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
-        if edges is not None:
-            raise InputError(f"{source} is a run folder and has its own edges. Leave edges out.")
-        return _from_folder(Path(source).expanduser(), named, clock)
-    table = read_table(source, name="the log", labels=_LABELS, known=_NUMBERS)
+    own, of_edges = _share_out(as_mapping(columns))
+    if _is_folder(source):
+        unused = {"edges": edges is not None, "columns": columns, "leading_wrong": leading_wrong}
+        for option in (option for option, given in unused.items() if given):
+            reason = "has its own edges" if option == "edges" else "its layout is fixed"
+            raise InputError(f"{source} is a run folder and {reason}. Leave {option} out.")
+        return _from_folder(Path(str(source)).expanduser(), named, clock)
+    if (debates := find_debates(source)) is not None:
+        replies = debate_answers(debates, "the log" if debates is source else str(source))
+        report_unclear(replies)
+        table = replies.drop(columns="reply")
+        edges = "complete" if edges is None else edges
+    else:
+        table = read_table(
+            source, name="the log", labels=LABELS, known=NUMBERS, columns=own, coded=True
+        )
     if table.empty:
         raise InputError(f"{origin(table)} has no rows. Give a log with some decisions in it.")
+    if edges is not None:
+        table = table.assign(**{name: decoded(table[name]) for name in LABELS if name in table})
     has = set(table.columns)
     # Beside edges and all of an answers table's columns, a lone "to" is an addressee.
     is_choice = "to" in has and (edges is None or not has >= {"round", "agent", "answer"})
     if "from" not in has and not is_choice and has & {"answer", "round"}:
-        return _from_answers(table, edges, named, clock)
-    require_column(table, "to", 'A log has "from" and "to", or "round", "agent" and "answer".')
-    network = None if edges is None else read_log_edges(edges, table)
+        return _from_answers(table, edges, of_edges, named, clock, leading_wrong)
+    require_column(table, "to", _NEEDS)
+    if leading_wrong:
+        raise InputError(
+            f"{origin(table)} holds states, not answers, so no wrong answer can be set apart. "
+            'Give an answers table with a "truth", or leave leading_wrong out.'
+        )
+    network = None if edges is None else read_log_edges(edges, table, of_edges)
     return _from_transitions(_with_attributes(table, network), network, named, clock)
+
+
+def _is_folder(source: object) -> bool:
+    """Whether `source` should be a run folder. A Parquet table may be a folder too."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source).expanduser()
+    return path.is_dir() and (is_run_folder(path) or suffix(path) not in PARQUET)
+
+
+def _share_out(mapping: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The pairs that are about the log, and those that are about its edges."""
+    ends = ("source", "target")
+    of_edges = {
+        key: value
+        for key, value in mapping.items()
+        if (key in ends and value not in ("truth", "answer"))
+        or (value in ends and key not in LABELS)
+    }
+    own = {key: value for key, value in mapping.items() if key not in of_edges}
+    return own, of_edges | {key: value for key, value in own.items() if "run" in (key, value)}
 
 
 def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) -> Log:
@@ -225,14 +131,20 @@ def _from_transitions(
     check_counts(table, states)
     check_options(table, states, first)
     if "step" in table:
-        numbers(table, "step", blank=first)
+        check = numbers if pd.api.types.is_numeric_dtype(table["step"]) else make_numbers
+        check(table, "step", blank=first)
     if (blank := table["to"].isna()).any() and "status" not in table:
         notice(f'{where(table, blank)[0]}: "to" is blank. Such rows ({blank.sum():,}) are skipped.')
     return Log(states, _clock(table, clock, None), None, table, first, network)
 
 
 def _from_answers(
-    table: pd.DataFrame, edges: Network | None, given: Sequence[str] | None, clock: str | None
+    table: pd.DataFrame,
+    edges: Edges | None,
+    columns: Mapping[str, str],
+    given: Sequence[str] | None,
+    clock: str | None,
+    leading_wrong: bool,
 ) -> Log:
     check_answers(table)
     if edges is None:
@@ -240,8 +152,8 @@ def _from_answers(
             f"{origin(table)} is an answers table, so it needs edges (--edges, or edges=): a file "
             'of who speaks to whom, or "complete" if everyone hears everyone.'
         )
-    network = read_log_edges(edges, table)
-    state, states = answer_states(table, given)
+    network = read_log_edges(edges, table, columns)
+    state, states = answer_states(table, given, leading_wrong=leading_wrong)
     rows = answer_decisions(_with_attributes(table, network), state, states, network)
     first = (rows["time"] == 0).to_numpy()
     check_options(rows, states, first)
@@ -253,16 +165,11 @@ def _with_attributes(table: pd.DataFrame, network: LogEdges | None) -> pd.DataFr
     """The table, with the graph's node attributes as further traits."""
     if network is None or "agent" not in table:
         return table
-    traits: dict[str, dict[str, Any]] = {}
-    for agent, attributes in network.nodes.items():
-        for name, value in attributes.items():
-            if np.isscalar(value) and name not in (*table.columns, *_LABELS, *_NUMBERS):
-                traits.setdefault(str(name), {})[agent] = value
-    return table.assign(**{name: table["agent"].map(values) for name, values in traits.items()})
+    return table.assign(**network.traits(table, skip={*table.columns, *LABELS, *NUMBERS}))
 
 
 def _clock(table: pd.DataFrame, asked: str | None, usual: Clock | None) -> Clock | None:
-    logged = table["clock"].dropna().unique().tolist() if "clock" in table else []
+    logged = occurring_in(table["clock"]) if "clock" in table else []
     if unknown := [name for name in logged if name not in CLOCKS]:
         place, row = where(table, table["clock"].isin(unknown))
         raise InputError(

@@ -1,8 +1,10 @@
 """Who hears whom in each run of a log."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -10,22 +12,40 @@ import pandas as pd
 from scipy import sparse
 
 from meanfield.data.cells import as_labels, label
-from meanfield.data.edge_lists import read_edges
+from meanfield.data.delimited import suffix
 from meanfield.data.errors import InputError, listing, notice
-from meanfield.data.graphs import Network, is_edge_list, read_graph, report_dropped
-from meanfield.data.tables import origin, where
+from meanfield.data.graphs import Network, as_graph, read_network, report_dropped
+from meanfield.data.tables import origin, require, where
+
+Edges: TypeAlias = Network | Mapping[Any, Network]
 
 
 @dataclass(frozen=True, eq=False)
 class LogEdges:
     """A log's edges: `source`, `target` and, unless all runs share them, `run`.
 
-    With `edges` None, everyone in a run hears everyone else. `nodes` holds the agents that a
-    graph lists, each with its attributes.
+    With `edges` None, everyone in a run hears everyone else. `nodes` holds the attributes that
+    graphs give their agents, by run (None if runs share a graph) and agent.
     """
 
     edges: pd.DataFrame | None
-    nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    nodes: dict[tuple[str | None, str], dict[str, Any]] = field(default_factory=dict)
+
+    def traits(self, rows: pd.DataFrame, skip: Collection[str]) -> dict[str, np.ndarray]:
+        """Each attribute of the nodes as a column for `rows`."""
+        attributes = pd.DataFrame(
+            {str(name): v for name, v in node.items() if np.isscalar(v) and name not in skip}
+            for node in self.nodes.values()
+        )
+        if attributes.empty:
+            return {}
+        runs, agents = map(list, zip(*self.nodes, strict=True))
+        if runs[0] is None:
+            places = pd.Index(agents).get_indexer(rows["agent"])
+        else:
+            keys = pd.MultiIndex.from_frame(rows[["run", "agent"]])
+            places = pd.MultiIndex.from_arrays([runs, agents]).get_indexer(keys)
+        return {name: column.array for name, column in attributes.reindex(places).items()}
 
     def graph(self, run: str, agents: Sequence[str]) -> nx.DiGraph:
         """One run's network, among the agents who took part."""
@@ -61,25 +81,38 @@ class LogEdges:
         return counts
 
 
-def read_log_edges(source: Network, rows: pd.DataFrame) -> LogEdges:
+def read_log_edges(source: Edges, rows: pd.DataFrame, mapping: Mapping[str, str]) -> LogEdges:
     """Read the `edges` argument, and check its labels against the log's."""
     if isinstance(source, str) and source == "complete":
         return LogEdges(None)
-    nodes: dict[str, dict[str, Any]] = {}
-    if is_edge_list(source):
-        edges = read_edges(source)
-        name = origin(edges)
+    if isinstance(source, Mapping):
+        return _one_per_run({label(run): source[run] for run in source}, "edges", rows, mapping)
+    if isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir():
+        return _one_per_run(_files_by_run(folder, rows), str(source), rows, mapping)
+    name = str(source) if isinstance(source, str | os.PathLike) else None
+    return _one_for_all(source, name, rows, mapping)
+
+
+def _one_for_all(
+    source: Network, name: str | None, rows: pd.DataFrame, mapping: Mapping[str, str]
+) -> LogEdges:
+    nodes: dict[tuple[str | None, str], dict[str, Any]] = {}
+    edges = read_network(source, mapping)
+    if isinstance(edges, pd.DataFrame):
+        name = name or origin(edges)
     else:
-        graph = read_graph(source)
-        name = "the graph" if isinstance(source, nx.Graph) else str(source)
+        name = name or "the graph"
+        graph = as_graph(edges, name)
         edges = pd.DataFrame(list(graph.edges), columns=["source", "target"], dtype=object)
-        nodes = {label(node): attributes for node, attributes in graph.nodes(data=True)}
+        nodes = {(None, label(node)): attributes for node, attributes in graph.nodes(data=True)}
     edges = edges.assign(source=as_labels(edges["source"]), target=as_labels(edges["target"]))
     if "agent" in rows:
-        named = pd.Series(list(nodes)) if nodes else pd.concat([edges["source"], edges["target"]])
+        listed = [pd.Series([agent for _, agent in nodes])]
+        named = pd.concat(listed if nodes else [edges["source"], edges["target"]])
         _compare(rows, "agent", named.drop_duplicates(), name)
     if "run" in edges and "run" in rows:
         _compare(rows, "run", edges["run"].drop_duplicates(), name)
+        _require_overlap(rows, edges, name)
     elif "run" in edges:
         if edges["run"].nunique() > 1:
             raise InputError(f'{name} has several runs, so {origin(rows)} needs a column "run".')
@@ -88,6 +121,58 @@ def read_log_edges(source: Network, rows: pd.DataFrame) -> LogEdges:
     distinct = proper.drop_duplicates()
     report_dropped(name, loops=len(edges) - len(proper), repeats=len(proper) - len(distinct))
     return LogEdges(distinct, nodes)
+
+
+def _one_per_run(
+    graphs: Mapping[str, Network], name: str, rows: pd.DataFrame, mapping: Mapping[str, str]
+) -> LogEdges:
+    require(rows, ["run", "agent"], f"{name} holds a graph for each run.")
+    if (absent := ~rows["run"].isin(list(graphs))).any():
+        place, row = where(rows, absent)
+        spare = sorted(set(graphs) - set(rows["run"])) or list(graphs)
+        has = f"whose runs look like {listing(spare, 2)}" if spare else "which is empty"
+        raise InputError(
+            f'{place}: run "{row["run"]}" has no graph in {name}, {has}. Give each run a graph, '
+            "under the same label."
+        )
+    edges, nodes = [], {}
+    for run, own in rows.groupby("run", sort=False):
+        source = graphs[run]
+        if isinstance(source, str) and source == "complete":
+            source = nx.complete_graph(own["agent"].unique().tolist())
+        called = str(source) if isinstance(source, str | os.PathLike) else f'the graph of "{run}"'
+        own.attrs = rows.attrs
+        network = _one_for_all(source, called, own.drop(columns="run"), mapping)
+        assert network.edges is not None
+        edges.append(network.edges.assign(run=run))
+        nodes |= {(run, agent): values for (_, agent), values in network.nodes.items()}
+    return LogEdges(pd.concat(edges, ignore_index=True), nodes)
+
+
+def _files_by_run(folder: Path, rows: pd.DataFrame) -> dict[str, Network]:
+    """A folder's files, each under its name without the extension."""
+    runs = set(rows.get("run", ()))
+    files: dict[str, Network] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        run = label(path.name.removesuffix(".gz")[: -len(suffix(path)) or None])
+        if files.setdefault(run, path) is not path and run in runs:
+            raise InputError(f'{files[run]} and {path} are both for run "{run}". Keep one.')
+    return files
+
+
+def _require_overlap(rows: pd.DataFrame, edges: pd.DataFrame, name: str) -> None:
+    """Refuse a run whose edges are all between agents of other runs."""
+    if "agent" not in rows:
+        return
+    ends = edges.melt("run", value_name="agent")[["run", "agent"]]
+    met = ends.drop_duplicates().merge(rows[["run", "agent"]].drop_duplicates())["run"]
+    if (apart := rows["run"].isin(ends["run"]) & ~rows["run"].isin(met)).any():
+        place, row = where(rows, apart)
+        theirs = ends.loc[ends["run"] == row["run"], "agent"].iloc[0]
+        raise InputError(
+            f'{place}: agent "{row["agent"]}" is not in {name}, whose agents in run '
+            f'"{row["run"]}" look like "{theirs}". Use the same labels in both.'
+        )
 
 
 def _compare(rows: pd.DataFrame, column: str, named: pd.Series, name: str) -> None:

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.cells import label
+from meanfield.data.codes import factorize, groups
 from meanfield.data.errors import InputError, listing, suggestion
 from meanfield.data.tables import where
 
 GRADES = ("T", "H", "D")
-
-_DONT_KNOW = re.compile(r"(i )?(do not|don'?t) know|idk|(i am |i'm )?(not sure|unsure)")
+LEADING_WRONG = "L"
+BLANK_LOOKING = ("NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL")
+DONT_KNOW = re.compile(r"(i )?(do not|don'?t) know|idk|(i am |i'm )?(not sure|unsure)")
 _NUMBER = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
 
 
@@ -36,10 +38,15 @@ def in_usual_order(states: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: (len(name) if name.isdigit() else np.inf, name)))
 
 
+def occurring_in(column: pd.Series) -> list[str]:
+    """A column's distinct values, less blanks."""
+    return factorize(column)[1].tolist()
+
+
 def require_states(table: pd.DataFrame, column: str, states: Sequence[str]) -> None:
     """Refuse a value of `column` that is neither blank nor one of `states`."""
-    if (unknown := table[column].notna() & ~table[column].isin(states)).any():
-        place, row = where(table, unknown)
+    if unknown := set(occurring_in(table[column])) - set(states):
+        place, row = where(table, table[column].isin(unknown))
         hint = suggestion(row[column], states)
         raise InputError(
             f'{place}: state "{row[column]}" is not among {listing(states)}. '
@@ -50,9 +57,33 @@ def require_states(table: pd.DataFrame, column: str, states: Sequence[str]) -> N
 def graded(answers: pd.Series, truths: pd.Series) -> pd.Series:
     """T for a right answer, D for "I don't know", H for any other, and a blank for a blank."""
     said, right = _comparable(answers), _comparable(truths)
-    unsure = said.isin([text for text in said.dropna().unique() if _DONT_KNOW.fullmatch(text)])
+    unsure = said.isin([text for text in said.dropna().unique() if DONT_KNOW.fullmatch(text)])
     codes = np.select([answers.isna(), said == right, unsure], [-1, 0, 2], 1)
     return pd.Series(pd.Series(GRADES).array.take(codes, allow_fill=True), index=answers.index)
+
+
+def with_leading_wrong(table: pd.DataFrame, grades: pd.Series) -> pd.Series:
+    """`grades`, with L in place of H for each question's leading wrong answer.
+
+    That is the commonest in the earliest round that has any wrong answer, so no later outcome
+    decides it. A tie goes to the first in the alphabet.
+    """
+    rounds = table["round"].to_numpy()
+    run = groups([table["run"]])[0] if "run" in table else np.zeros(len(table), dtype=int)
+    asked = table.get("question", run)
+    answers = pd.DataFrame(
+        {
+            "question": groups([asked, _comparable(table["truth"])])[0],
+            "time": rounds - pd.Series(rounds).groupby(run).transform("min").to_numpy(),
+            "said": _comparable(table["answer"]).to_numpy(),
+        }
+    )
+    wrong = (grades == "H").to_numpy()
+    votes = answers[wrong].value_counts().reset_index()
+    ranked = votes.sort_values(["time", "count", "said"], ascending=[True, False, True])
+    leader = ranked.drop_duplicates("question").set_index("question")["said"].to_dict()
+    leads = (answers["said"] == answers["question"].map(leader)).to_numpy()
+    return grades.mask(wrong & leads, LEADING_WRONG)
 
 
 def _comparable(column: pd.Series) -> pd.Series:

@@ -1,21 +1,24 @@
 """The one place that reads tables, and the checks that name a faulty row."""
 
-import io
-import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow
 
-from meanfield.data.cells import as_labels, as_numbers, as_values
-from meanfield.data.delimited import from_header, read_bytes, read_cells, read_text, suffix
+from meanfield.data.cells import as_coded_labels, as_numbers, as_values
+from meanfield.data.codes import decoded
+from meanfield.data.delimited import from_header, suffix
 from meanfield.data.errors import InputError, listing, suggestion
+from meanfield.data.headings import headed
+from meanfield.data.records import JSON, PARQUET, from_records, read_parquet, read_records
+from meanfield.data.workbooks import read_grid
 
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+_LARGEST = np.finfo(float).max
 
 
 def read_table(
@@ -24,37 +27,45 @@ def read_table(
     name: str = "the table",
     labels: Collection[str] = (),
     known: Collection[str] = (),
+    columns: Mapping[str, str] | None = None,
+    coded: bool = False,
 ) -> pd.DataFrame:
-    """Read delimited text, Parquet or JSON Lines, or tidy a copy of a DataFrame.
+    """Read delimited text, a workbook, Parquet or JSON Lines, or tidy a copy of a DataFrame.
 
     Args:
         source: A path or a DataFrame.
         name: What messages call a DataFrame.
         labels: Columns that stay text whatever they look like, so that "007" and "NA" survive.
         known: Further columns which, like `labels`, are recognised in any letter case.
+        columns: The table's own name for each column that it calls otherwise.
+        coded: Leave `labels` as categorical columns, which is far cheaper in a long table.
 
     Returns:
         A table whose index holds the file's row numbers, for `where` to quote.
     """
-    text_cells, delimiter = False, ""
+    mapping, text_cells, delimiter = dict(columns or {}), False, ""
+    mapped = [*mapping, *mapping.values()]
     if isinstance(source, pd.DataFrame):
         named = [level for level in source.index.names if level and level not in source.columns]
-        table = source.reset_index(named) if named else source.copy(deep=False)
+        table = source.reset_index(named) if named else source
     elif not isinstance(source, str | os.PathLike):
         raise InputError(f"{name} is a {type(source).__name__}. Give a path or a DataFrame.")
     else:
         path, name = Path(source).expanduser(), str(source)
-        if suffix(path) in (".parquet", ".pq"):
-            table = _read_parquet(path)
-        elif suffix(path) in (".jsonl", ".ndjson", ".json"):
-            table = _read_records(path)
+        texts = [*labels, *(n for pair in mapping.items() if {*pair} & {*labels} for n in pair)]
+        if suffix(path) in PARQUET:
+            table = read_parquet(path, texts)
+        elif suffix(path) in JSON:
+            table = from_records(read_records(path), texts, name)
         else:
-            cells, delimiter = read_cells(path)
-            table, text_cells = _under_header(from_header(cells, [*labels, *known]), name), True
-    table.columns = _column_names(table.columns, [*labels, *known], name)
+            names = [*labels, *known, *mapped]
+            cells, delimiter = read_grid(path, names)
+            table, text_cells = _under_header(from_header(cells, names), name), True
+    table = headed(table, [*labels, *known], mapping, name)
     for column in table.columns:
         if column in labels:
-            table[column] = _labels(table[column], name)
+            values = _labels(table[column], name)
+            table[column] = values if coded else decoded(values)
         elif text_cells:
             table[column] = as_values(table[column], decimal_comma=delimiter == ";")
     table.attrs = {"origin": name, "decimal_comma": delimiter == ";"}
@@ -105,6 +116,8 @@ def numbers(
     if not pd.api.types.is_numeric_dtype(given):
         given = as_numbers(given, decimal_comma=table.attrs.get("decimal_comma", False))
     values = given.to_numpy(dtype=float, na_value=np.nan)
+    if len(values) and max(low, -_LARGEST) <= values.min() and values.max() <= min(high, _LARGEST):
+        return values
     excused = given.isna().to_numpy() & blank
     faulty = ~(np.isfinite(values) & (values >= low) & (values <= high)) & ~excused
     if faulty.any():
@@ -118,7 +131,7 @@ def numbers(
 
 def _labels(column: pd.Series, name: str) -> pd.Series:
     try:
-        return as_labels(column)
+        return as_coded_labels(column)
     except TypeError:
         raise InputError(f'{name}: "{column.name}" holds lists. Give one value a row.') from None
 
@@ -137,44 +150,3 @@ def _under_header(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     suspects = rows[rows.iloc[:, -1] == cells.iloc[0, -1]]
     repeats = suspects.index[(suspects.to_numpy() == cells.iloc[0].to_numpy()).all(1)]
     return rows.drop(index=repeats).drop(columns="", errors="ignore")
-
-
-def _column_names(columns: Iterable[Any], known: list[str], name: str) -> list[str]:
-    given = [str(column).strip() for column in columns]
-    absent = {column.lower(): column for column in known if column not in given}
-    names = [absent.get(column.lower(), column) for column in given]
-    if repeated := [column for column in names if names.count(column) > 1]:
-        raise InputError(f'{name} has two columns called "{repeated[0]}". Rename or drop one.')
-    return names
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    content = read_bytes(path)
-    try:
-        table = pd.read_parquet(io.BytesIO(content))
-    except (pyarrow.ArrowException, OSError):
-        raise InputError(f"{path} is not a whole Parquet file. Write it again.") from None
-    table = table.reset_index(drop=not any(table.index.names))
-    return table.set_axis(table.index + 1)
-
-
-def _read_records(path: Path) -> pd.DataFrame:
-    """JSON Lines, or one JSON array of objects."""
-    text = read_text(path)
-    whole = text.lstrip().startswith("[")
-    records: dict[int, Any] = {}
-    for number, line in enumerate([text] if whole else text.split("\n"), 1):
-        try:
-            if line.strip():
-                records[number] = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {number + error.lineno - 1}: not valid JSON ({error.msg}). "
-                "Give one object a line."
-            ) from None
-    if whole:
-        records = dict(enumerate(records[1], 1))
-    for number, record in records.items():
-        if not isinstance(record, dict):
-            raise InputError(f"{path}, row {number} is not an object. Give one object a row.")
-    return pd.DataFrame(list(records.values()), index=list(records))

@@ -2,12 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from meanfield.data.errors import InputError, listing, notice, suggestion
-from meanfield.data.states import GRADES, in_usual_order, require_states
+from meanfield.data.states import (
+    BLANK_LOOKING,
+    GRADES,
+    in_usual_order,
+    occurring_in,
+    require_states,
+)
 from meanfield.data.tables import numbers, origin, require, where
 
 _PER_STATE = re.compile(r"(.+)\[(.+)\]")
@@ -22,19 +30,21 @@ def transition_states(table: pd.DataFrame, given: Sequence[str] | None) -> tuple
         for column in columns:
             require_states(table, column, given)
         return tuple(given)
-    occurring = {state for column in columns for state in table[column].dropna().unique()}
+    occurring = {state for column in columns for state in occurring_in(table[column])}
     counted = [column[2:] for column in table.columns if column.startswith("n_")]
     ordered = [state for state in counted if state in occurring]
     if "from" not in table and not ordered:
         described = [found[2] for name in table.columns if (found := _PER_STATE.fullmatch(name))]
         return tuple(dict.fromkeys([*described, *in_usual_order(occurring)]))
-    for column in columns:
+    for column in columns if occurring - set(ordered) else []:
         if (uncounted := table[column].notna() & ~table[column].isin(ordered)).any():
             place, row = where(table, uncounted)
             state = row[column]
             mend = suggestion(state, counted)
             if alike := [name for name in table.columns if name.lower() == f"n_{state}".lower()]:
                 mend = f'Spell it as "{alike[0]}" does, or rename that column.'
+            elif state in BLANK_LOOKING:
+                mend = "If it means that there is no answer, leave the cell blank."
             elif not mend.startswith("Did you mean"):
                 mend = "Add one that counts the neighbours in it."
             raise InputError(f'{place}: state "{state}" has no column "n_{state}". {mend}')
@@ -53,7 +63,10 @@ def per_state_names(columns: Sequence[str], states: Sequence[str]) -> list[str]:
 
 
 def check_counts(table: pd.DataFrame, states: Sequence[str]) -> None:
-    """Make the neighbour counts numbers, in place. A first answer may leave them blank."""
+    """Make the neighbour counts numbers, in place. A first answer may leave them blank.
+
+    Whole counts get the narrowest type that holds them.
+    """
     columns = [f"n_{state}" for state in states]
     if "from" not in table and not any(column in table for column in columns):
         return
@@ -64,8 +77,12 @@ def check_counts(table: pd.DataFrame, states: Sequence[str]) -> None:
                 f'{origin(table)} has no column "{column}". Add one that counts the neighbours '
                 "heard in that state."
             )
-        counts = np.nan_to_num(numbers(table, column, low=0, blank=first))
-        table[column] = counts.astype(np.int64) if (counts == counts.round()).all() else counts
+        counts = table[column].to_numpy()
+        if counts.dtype.kind != "i" or counts.min() < 0:
+            counts = np.nan_to_num(numbers(table, column, low=0, blank=first))
+        if counts.dtype.kind == "i" or (counts.max() < 2**53 and (counts == counts.round()).all()):
+            counts = counts.astype(np.min_scalar_type(-1 - int(counts.max())))
+        table[column] = counts
 
 
 def check_options(table: pd.DataFrame, states: Sequence[str], first: np.ndarray) -> None:
@@ -73,12 +90,12 @@ def check_options(table: pd.DataFrame, states: Sequence[str], first: np.ndarray)
     require(table, [column for column in ("run", "question", "agent") if column in table], "")
     unused = table["to"].isna().to_numpy()
     if "u" in table:
-        table["u"] = numbers(table, "u", blank=first | unused)
+        make_numbers(table, "u", blank=first | unused)
     if "weight" in table:
-        table["weight"] = numbers(table, "weight", low=0, blank=unused)
+        make_numbers(table, "weight", low=0, blank=unused)
     for state in states:
         if (column := f"available[{state}]") in table:
-            table[column] = numbers(table, column, low=0, high=1)
+            make_numbers(table, column, low=0, high=1)
             if (barred := (table["to"] == state) & (table[column] == 0)).any():
                 raise InputError(
                     f'{where(table, barred)[0]}: "{state}" was chosen, yet "{column}" is 0. '
@@ -87,18 +104,27 @@ def check_options(table: pd.DataFrame, states: Sequence[str], first: np.ndarray)
     _check_probabilities(table, [f"p_{state}" for state in states])
 
 
+def make_numbers(table: pd.DataFrame, column: str, **limits: Any) -> None:
+    """Check a column as `numbers` does, and make it floats in place."""
+    values = numbers(table, column, **limits)
+    if table[column].dtype != values.dtype:
+        table[column] = values
+
+
 def _check_probabilities(table: pd.DataFrame, columns: list[str]) -> None:
     if missing := [column for column in columns if column not in table]:
         if len(missing) < len(columns):
             notice(f"{origin(table)} lacks {listing(missing)}, so its probabilities go unused.")
         return
-    blank = table[columns].isna().all(axis=1).to_numpy()
+    blank = np.all([table[column].isna() for column in columns], axis=0)
     high = 1 + _SUM_TOLERANCE
-    chances = np.column_stack([numbers(table, c, low=0, high=high, blank=blank) for c in columns])
-    total = chances.sum(1)
+    for column in columns:
+        make_numbers(table, column, low=0, high=high, blank=blank)
+    total = reduce(np.add, (table[column].to_numpy() for column in columns))
     if (off := np.abs(total - 1) > _SUM_TOLERANCE).any():
         raise InputError(
             f"{where(table, off)[0]}: {listing(columns)} sum to {total[off][0]:.4g}. "
             "Scale them to sum to 1."
         )
-    table[columns] = chances / total[:, None]
+    for column in columns:
+        table[column] = table[column] / total

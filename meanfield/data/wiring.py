@@ -11,9 +11,8 @@ import pandas as pd
 from scipy import sparse
 
 from meanfield.data.cells import label
-from meanfield.data.edge_lists import read_edges
 from meanfield.data.errors import InputError, listing, suggestion
-from meanfield.data.graphs import Network, read_graph, report_dropped
+from meanfield.data.graphs import Network, read_graph, read_network, report_dropped
 from meanfield.data.tables import Table, read_table
 
 
@@ -84,8 +83,10 @@ def read_wiring(graph: Graph, nodes: Table | None = None) -> Wiring:
     if sparse.issparse(graph):
         return _from_matrix(graph, nodes)
     if isinstance(graph, pd.DataFrame) and nodes is None and "run" not in graph:
-        ends, agents = pd.factorize(read_edges(graph)[["source", "target"]].to_numpy().ravel())
-        return _from_edges(agents.tolist(), ends[::2], ends[1::2], pd.DataFrame())
+        graph = read_network(graph, {})
+        if isinstance(graph, pd.DataFrame):
+            ends, agents = pd.factorize(graph[["source", "target"]].to_numpy().ravel())
+            return _from_edges(agents.tolist(), ends[::2], ends[1::2], pd.DataFrame())
     ready = isinstance(graph, nx.DiGraph) and nodes is None
     directed: Any = graph if ready else read_graph(graph, nodes=nodes)
     position = {agent: i for i, agent in enumerate(directed)}

@@ -98,7 +98,7 @@ def test_guesses_are_announced(tmp_path):
     [
         ("e.csv", "source,target\n1,2\n3,\n", 'row 3: "target" is blank'),
         ("e.csv", "1,2\n,3\n", 'row 2: "source" is blank'),
-        ("e.csv", "0,1,0\n0,0,1\n1,0,0\n", "adjacency matrix"),
+        ("e.csv", "0,1,0,0\n0,0,1,0\n1,0,0,0\n0,0,0,0\n0,0,0,0\n0,0,0,0\n", "adjacency matrix"),
         ("e.csv", "run,source,target\na,1,2\nb,1,2\n", "several runs"),
         ("e.csv", "source,traget\nann,bob\nbob,cy\n", '"target"'),
         ("e.graphml", "<graphml", "not valid GraphML"),

@@ -242,3 +242,38 @@ def test_head_keeps_the_start_of_each_run_with_its_times():
     assert log.head(0).transitions.empty
     with pytest.raises(InputError, match="whole number"):
         log.head(-1)
+
+
+def test_the_leading_wrong_answer_is_chosen_before_the_debate():
+    said = {"first": ["ABbC", "CCCB"], "late": ["AAAA", "ADCC"], "tie": ["ADCA", "DDDC"]}
+    rows = [
+        (run, t, agent, answer, "A")
+        for run, rounds in said.items()
+        for t, answers in enumerate(rounds)
+        for agent, answer in enumerate(answers)
+    ]
+    answers = pd.DataFrame(rows, columns=["run", "round", "agent", "answer", "truth"])
+    log = read_log(answers, edges="complete", leading_wrong=True)
+    assert log.states == read_log(log.to_frame()).states == ("T", "L", "H")
+    assert "".join(log.to_frame()["to"]) == "TLLHHHHL" + "TTTTTHLL" + "THLTHHHL"
+    assert log.transitions[["n_T", "n_L", "n_H"]].iloc[0].tolist() == [0, 2, 1]
+    with pytest.raises(InputError, match='no column "truth"'):
+        read_log(answers.drop(columns="truth"), edges="complete", leading_wrong=True)
+
+
+def test_graded_answers_beside_a_truth_give_a_notice():
+    answers = pd.DataFrame({"round": 0, "agent": [1, 2], "answer": ["T", "D"], "truth": "T"})
+    with pytest.warns(Notice, match='"D" is an option letter'):
+        assert read_log(answers, edges="complete").states == ("T", "H")
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_transitions_are_plain_copies_however_they_are_stored(dtype):
+    rows = table(TRANSITIONS).dropna().astype({"from": dtype, "to": dtype, "n_yes": int})
+    log = read_log(rows)
+    moves = log.transitions
+    assert moves["to"].dtype == pd.Series(["text"]).dtype
+    assert (moves["n_yes"] * 1000).tolist() == [1000] * 3
+    moves.loc[:, "to"] = "anything"
+    assert log.transitions["to"].tolist() == ["yes", "no", "no"]
+    assert log.expand(log.compact()[0]).equals(log.transitions)

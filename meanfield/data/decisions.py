@@ -1,0 +1,195 @@
+"""What a log holds: decisions, each with what the agent had heard."""
+
+import dataclasses
+from collections.abc import Iterable
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from meanfield.data import history
+from meanfield.data.cells import label
+from meanfield.data.clocks import Clock
+from meanfield.data.codes import decoded, groups
+from meanfield.data.errors import InputError, listing, suggestion
+from meanfield.data.log_edges import LogEdges
+from meanfield.data.tables import numbers, origin, require_column
+
+LABELS = ("run", "question", "agent", "from", "to", "answer", "truth", "clock")
+NUMBERS = ("round", "step", "time", "u", "weight")
+_ONLY_RUN = "0"
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Log:
+    """Decisions that agents made, each with what the agent had heard. `read_log` makes one.
+
+    Attributes:
+        states: The states' names, in order.
+        clock: The schedule that the agents kept, if known.
+        manifest: The run folder's manifest, or None for a table.
+    """
+
+    states: tuple[str, ...]
+    clock: Clock | None
+    manifest: dict[str, Any] | None
+    _rows: pd.DataFrame
+    _first: np.ndarray
+    _network: LogEdges | None
+
+    @property
+    def transitions(self) -> pd.DataFrame:
+        """The decisions with a known state before and after, indexed by their row in the input."""
+        return self.expand(self._rows[self._moved])
+
+    @property
+    def first_answers(self) -> pd.DataFrame:
+        """The answers that agents gave before they heard anyone."""
+        return self.expand(self._rows[self._opened])
+
+    @property
+    def runs(self) -> list[str]:
+        """The runs' labels, in the order they appear."""
+        return self._rows["run"].unique().tolist() if "run" in self._rows else [_ONLY_RUN]
+
+    @property
+    def missing(self) -> int:
+        """How many answers are blank, or were replies with no clear answer."""
+        return int(self._rows["to"].isna().sum())
+
+    @property
+    def traits(self) -> list[str]:
+        """The columns that describe agents or their situation, which terms can name."""
+        if self.manifest is not None:
+            return list(self.manifest["traits"])
+        own = {*LABELS, *NUMBERS, *(f"{kind}_{s}" for kind in "np" for s in self.states)}
+        return [column for column in self._rows.columns if column not in own]
+
+    @property
+    def times(self) -> pd.Series:
+        """When each of `transitions` happened, as `shares` counts time."""
+        return self._timed()["time"][self._moved]
+
+    def to_frame(self) -> pd.DataFrame:
+        """First answers and transitions as one transitions table, which `read_log` reads back."""
+        return self.expand(self._rows[self._moved | self._opened])
+
+    def select(self, *, runs: Iterable[object]) -> "Log":
+        """The log of some runs only."""
+        keep = self._in_runs([runs] if isinstance(runs, str | int) else runs)
+        return dataclasses.replace(self, _rows=self._rows[keep], _first=self._first[keep])
+
+    def head(self, transitions: int) -> "Log":
+        """The start of every run: its first answers and so many transitions, in order of time.
+
+        Decisions made at the same time, as in a round, count in the order of their rows.
+        """
+        if (
+            isinstance(transitions, bool)
+            or not isinstance(transitions, Integral)
+            or transitions < 0
+        ):
+            raise InputError(f"transitions is {transitions!r}. Give a whole number, 0 or more.")
+        timed = {"agent", "from", *(["step"] if self.clock == "rounds" else [])} <= set(self._rows)
+        rows = self._timed() if timed else self._rows
+        order = history.in_order(rows)
+        moved = pd.Series(self._moved[order])
+        earlier = moved.groupby(groups([self._run])[0][order]).cumsum() - moved
+        keep = self._first.copy()
+        keep[order] |= (earlier < transitions).to_numpy()
+        # The times stay those of the whole run, which may have agents that its start lacks.
+        kept = self._rows.assign(time=rows["time"]) if timed else self._rows
+        return dataclasses.replace(self, _rows=kept[keep], _first=self._first[keep])
+
+    def graph(self, run: object) -> nx.DiGraph:
+        """One run's network. Traits that stay fixed for each agent are the nodes' attributes."""
+        if self._network is None or "agent" not in self._rows:
+            raise InputError(
+                f'{origin(self._rows)} has no network. It needs a column "agent", and edges=.'
+            )
+        rows = self.expand(self._rows[self._in_runs([run])])
+        agents = rows.groupby("agent", sort=False)
+        graph = self._network.graph(label(run), rows["agent"].unique().tolist())
+        for trait in self.traits:
+            if agents[trait].nunique().max() == 1:
+                nx.set_node_attributes(graph, agents[trait].first().dropna().to_dict(), trait)
+        return graph
+
+    def shares(self) -> pd.DataFrame:
+        """The observed shares, indexed by `run` and `time`, with a column for each state."""
+        return history.shares(self._history(), self.states, in_rounds=self.clock == "rounds")
+
+    def states_at(self, run: object, time: float) -> dict[str, str]:
+        """Each agent's state at `time`, leaving out agents whose answer is missing."""
+        events = self.select(runs=[run])._history()
+        return history.states_at(events, time, in_rounds=self.clock == "rounds")
+
+    def compact(self, columns: Iterable[str] | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """`transitions` and `first_answers` as they are stored, for code that must be fast.
+
+        Labels may be categorical and counts narrow, and the memory is shared: only read them.
+        """
+        wanted = {*(self._rows if columns is None else columns)}
+        rows = pd.DataFrame({c: self._rows[c] for c in self._rows if c in wanted}, copy=False)
+        rows.attrs = self._rows.attrs
+        return rows if self._moved.all() else rows[self._moved], rows[self._opened]
+
+    def expand(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Rows from `compact`, with labels as text and counts as wide as they usually are."""
+        counts = [c for state in self.states if (c := f"n_{state}") in rows]
+        return rows.assign(
+            **{column: decoded(rows[column]) for column in LABELS if column in rows},
+            **{c: rows[c].astype(np.int64) for c in counts if rows[c].dtype.kind == "i"},
+        )
+
+    def __repr__(self) -> str:
+        sizes = {
+            "transition": self._moved.sum(),
+            "first answer": self._opened.sum(),
+            "run": len(self.runs),
+        }
+        counts = ", ".join(f"{n:,} {name}{'s' * int(n != 1)}" for name, n in sizes.items())
+        traits = f", traits={self.traits}" if self.traits else ""
+        missing = f", missing={self.missing}" if self.missing else ""
+        about = f"states={list(self.states)}, clock={self.clock!r}{traits}{missing}"
+        return f"Log({counts}, {about})"
+
+    @cached_property
+    def _moved(self) -> np.ndarray:
+        return np.all([self._rows[end].notna() for end in ("from", "to") if end in self._rows], 0)
+
+    @property
+    def _opened(self) -> np.ndarray:
+        return self._first & self._rows["to"].notna().to_numpy()
+
+    @property
+    def _run(self) -> pd.Series:
+        if "run" in self._rows:
+            return self._rows["run"]
+        return pd.Series(_ONLY_RUN, index=self._rows.index)
+
+    def _in_runs(self, runs: Iterable[object]) -> np.ndarray:
+        wanted, known = [label(run) for run in runs], set(self.runs)
+        if not wanted:
+            raise InputError(f"runs is empty. Choose from {listing(self.runs)}.")
+        for run in wanted:
+            if run not in known:
+                raise InputError(f'the log has no run "{run}". {suggestion(run, self.runs)}')
+        return self._run.isin(wanted).to_numpy()
+
+    def _history(self) -> pd.DataFrame:
+        return history.events(self._timed())
+
+    def _timed(self) -> pd.DataFrame:
+        """The rows, each with a `run` and a `time`."""
+        in_rounds = self.clock == "rounds"
+        for column in ("agent", "from", *(["step"] if in_rounds else [])):
+            require_column(self._rows, column, "Following agents over time needs it.")
+        needed = [c for c in ("agent", "from", "to", "step", "time") if c in self._rows]
+        rows = self.expand(self._rows[needed].assign(run=self._run))
+        if "time" in rows:
+            return rows.assign(time=numbers(rows, "time"))
+        return rows.assign(time=history.decision_times(rows, in_rounds=in_rounds))

@@ -1,0 +1,124 @@
+"""Adjacency matrices: a non-zero entry in row i, column j means that i speaks to j."""
+
+from collections.abc import Hashable, Sequence
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from meanfield.data.cells import as_labels, as_numbers, label
+from meanfield.data.errors import InputError, listing, notice
+
+# An edge list with weights and times has up to this many columns.
+_WIDEST_LIST = 4
+
+
+def from_array(matrix: np.ndarray, name: str, nodes: Sequence[Hashable] = ()) -> nx.DiGraph:
+    """The graph of a square array, whose nodes are numbered from 0 unless they are given."""
+    square = matrix.ndim == 2 and len(matrix) == matrix.shape[1]
+    if not square or matrix.dtype.kind not in "biuf" or not np.isfinite(matrix).all():
+        raise InputError(
+            f"{name} has shape {matrix.shape}. Give a square matrix of finite numbers."
+        )
+    if len(np.unique(matrix[matrix != 0])) > 1:
+        notice(f"{name}: edge weights are ignored, so every speaker is heard alike.")
+    nodes = nodes or range(len(matrix))
+    graph = nx.DiGraph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from((nodes[i], nodes[j]) for i, j in np.argwhere(matrix).tolist())
+    return graph
+
+
+def is_matrix(frame: pd.DataFrame) -> bool:
+    """Whether a DataFrame's rows and columns have the same labels."""
+    square = 0 < len(frame) == frame.shape[1]
+    return square and set(map(label, frame.index)) == set(map(label, frame.columns))
+
+
+def from_frame(frame: pd.DataFrame, name: str) -> nx.DiGraph:
+    """The graph of a DataFrame that `is_matrix`."""
+    cells = frame.astype(object).where(frame.notna(), "").map(label)
+    values = _values(cells.to_numpy())
+    graph = _labelled(values, list(map(label, frame.index)), list(map(label, frame.columns)), name)
+    return nx.relabel_nodes(graph, {label(node): node for node in frame.index})
+
+
+def from_cells(cells: pd.DataFrame, name: str) -> nx.DiGraph | None:
+    """The graph of a grid of text, or None if that is not laid out as a matrix.
+
+    Labels may stand above the matrix, beside it, in both places or in neither.
+    """
+    grid = cells.to_numpy()
+    # Titles fill one cell, and a matrix's first row more.
+    grid = grid[((grid != "").sum(1) > 1).argmax() :]
+    grid = grid[:, (grid != "").any(0)]
+    height, width = grid.shape
+    if width < 3 or (height > 2 * width and width <= _WIDEST_LIST):
+        return None
+    top, side = _labels(grid[0]), _labels(grid[:, 0])
+    values = _values(grid)
+    inner = values[1:, 1:]
+    if height == width:
+        # R and space-separated text leave out the corner cell.
+        heads = top[:-1] if top[0] and not top[-1] else top[1:]
+        same = set(heads) == set(side[1:]) and len(set(heads)) == len(heads)
+        if (same and not _is_binary(values)) or (not top[0] and np.isfinite(inner).all()):
+            return _labelled(inner, side[1:], heads, name, cells.index[-len(inner) :])
+        if _is_plausible(values):
+            return from_array(values, name)
+        if _is_plausible(inner) and np.isinf(values[0, 1:]).all():
+            return _labelled(inner, side[1:], heads, name)
+    if height == width + 1 and _is_distinct(top) and _is_plausible(values[1:]):
+        return from_array(values[1:], name, top)
+    if width == height + 1 > 3 and _is_distinct(side) and _is_plausible(values[:, 1:]):
+        return from_array(values[:, 1:], name, side)
+    if min(height, width) > 3 and _is_binary(inner[np.isfinite(inner)]) and (inner == 0).any():
+        raise InputError(
+            f"{name} looks like an adjacency matrix, but its {height} rows and {width} columns do "
+            'not make a square of numbers. Mend it, or list the edges under "source,target".'
+        )
+    return None
+
+
+def _labelled(
+    values: np.ndarray, rows: list[str], columns: list[str], name: str, places: Sequence[int] = ()
+) -> nx.DiGraph:
+    if set(rows) != set(columns) or not _is_distinct(rows):
+        odd_rows = [row for row in rows if row not in columns] or rows
+        odd_columns = [column for column in columns if column not in rows] or columns
+        raise InputError(
+            f"{name} is an adjacency matrix with the rows {listing(odd_rows, 3)} but the columns "
+            f"{listing(odd_columns, 3)}. Give each node one row and one column, labelled alike."
+        )
+    if not np.isfinite(values).all():
+        i, j = np.argwhere(~np.isfinite(values))[0]
+        place = f"{name}, row {places[i]}" if len(places) else name
+        raise InputError(f'{place}: the entry from "{rows[i]}" to "{columns[j]}" is not a number.')
+    return from_array(values[:, pd.Index(columns).get_indexer(rows)], name, rows)
+
+
+def _labels(cells: np.ndarray) -> list[str]:
+    return [text if isinstance(text, str) else "" for text in as_labels(pd.Series(cells))]
+
+
+def _values(grid: np.ndarray) -> np.ndarray:
+    """Cells as numbers: 0 for a blank, and infinity for text."""
+    codes, texts = pd.factorize(grid.ravel())
+    plain = pd.Series(texts).str.lower().replace({"true": "1", "false": "0"})
+    numbers = as_numbers(plain, decimal_comma=False).to_numpy(float)
+    return np.where(np.isnan(numbers), 0, numbers)[codes].reshape(grid.shape)
+
+
+def _is_distinct(labels: list[str]) -> bool:
+    return all(labels) and len(set(labels)) == len(labels)
+
+
+def _is_binary(values: np.ndarray) -> bool:
+    return bool(np.isin(values, (0, 1)).all())
+
+
+def _is_plausible(square: np.ndarray) -> bool:
+    """Whether a square is a matrix, and not an edge list that is as long as it is wide."""
+    loopless = not square.diagonal().any()
+    numeric = bool(np.isfinite(square).all())
+    return numeric and (len(square) > _WIDEST_LIST or loopless or _is_binary(square))

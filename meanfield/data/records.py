@@ -1,0 +1,78 @@
+"""Tables whose cells carry their own types: Parquet and JSON."""
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from meanfield.data.delimited import read_bytes, read_text
+from meanfield.data.errors import InputError
+
+PARQUET = (".parquet", ".pq")
+JSON = (".jsonl", ".ndjson", ".json")
+_VALUE = re.compile(r"\S")
+_MEND = "Mend it, or write the file again."
+
+
+def read_parquet(path: Path, labels: Collection[str]) -> pd.DataFrame:
+    """A Parquet file, or a folder of parts. Text under `labels` stays coded, as it is stored."""
+    plain = path.exists() and path.suffix.lower() != ".gz"
+    source = path if plain else pa.BufferReader(read_bytes(path))
+    wanted = {name.lower() for name in labels}
+    try:
+        names = pq.ParquetDataset(source).schema.names
+        stored = pq.read_table(
+            source, read_dictionary=[n for n in names if n.lower() in wanted], pre_buffer=False
+        )
+        # Column by column, so that the table is never held twice.
+        table = stored.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
+    except PermissionError:
+        raise InputError(f"{path} cannot be read: permission denied. Check the file.") from None
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{path} is not a whole Parquet file. Write it again.") from None
+    pa.default_memory_pool().release_unused()
+    if any(table.index.names):
+        table = table.reset_index([n for n in table.index.names if n and n not in table])
+    table.index = pd.RangeIndex(1, len(table) + 1)
+    return table
+
+
+def read_records(path: Path) -> dict[int, Any]:
+    """JSON values by the line that each starts on, or the items of one array, counted from 1."""
+    text, decoder = read_text(path), json.JSONDecoder()
+    records: dict[int, Any] = {}
+    start, end, line = 0, 0, 1
+    while found := _VALUE.search(text, end):
+        if records and "\n" not in text[end : found.start()]:
+            place = text.count("\n", 0, end) + 1
+            raise InputError(f"{path}, line {place}: not valid JSON (extra data). {_MEND}")
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            records[line], end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            one_a_line = bool(records) and "\n" not in text[start : error.pos].strip()
+            place = line if one_a_line else error.lineno
+            raise InputError(
+                f"{path}, line {place}: not valid JSON ({error.msg}). {_MEND}"
+            ) from None
+    if len(records) == 1 and isinstance(records[line], list):
+        return dict(enumerate(records[line], 1))
+    return records
+
+
+def from_records(records: dict[int, Any], labels: Collection[str], name: str) -> pd.DataFrame:
+    """A row for each of `read_records`, whose `labels` keep every digit."""
+    for number, record in records.items():
+        if not isinstance(record, dict):
+            raise InputError(f"{name}, row {number} is not an object. Give one object a row.")
+    table = pd.DataFrame(list(records.values()), index=list(records), dtype=object)
+    wanted = {label.lower() for label in labels}
+    for column in table.columns:
+        if column.lower() not in wanted:
+            table[column] = pd.Series(table[column].tolist(), index=table.index)
+    return table
