@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from meanfield.data.cells import report_lookalikes
 from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.headings import MAPPABLE
 from meanfield.data.log_edges import LogEdges
@@ -19,7 +20,7 @@ from meanfield.data.states import (
 )
 from meanfield.data.tables import numbers, origin, require, require_column, where
 
-_NEEDS = f'An answers table has "run", "round", "agent" and "answer" {MAPPABLE}.'
+_NEEDS = f'An answers table has "run", "round", "agent" and "answer". {MAPPABLE}'
 _MOST_STATES = 100
 
 
@@ -74,6 +75,7 @@ def answer_states(
     if leading_wrong:
         return state, tuple(name for name in ("T", LEADING_WRONG, "H", "D") if name in found)
     states = in_usual_order(found)
+    report_lookalikes(states, origin(table), "answers")
     if len(states) > _MOST_STATES:
         raise InputError(
             f"{origin(table)} has {len(states)} different answers, and each would be a state. "

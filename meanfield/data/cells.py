@@ -2,18 +2,27 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from meanfield.data.codes import coded, decoded, factorize
+from meanfield.data.errors import notice
 
 _BLANKS = frozenset(["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
 _FLAGS = {"true": True, "false": False}
 _PADDED = re.compile(r"0\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+# Numbers that hold a thousands mark beyond doubt, by that mark.
+_THOUSANDS = {
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"),
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+"),
+}
+_FRACTION = re.compile(r"[-+]?\d*([.,])\d+")
+_SPACED = re.compile(r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
 _WRITTEN_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0|-?\d(\.\d+)?[eE]\+\d\d")
 
 
@@ -50,7 +59,7 @@ def as_values(column: pd.Series, *, decimal_comma: bool = False) -> pd.Series:
     """
     codes, values = pd.factorize(column)
     texts = [str(value).strip() for value in values.tolist()]
-    known = [_or_nan(text) for text in texts]
+    known = _ungrouped([_or_nan(text) for text in texts])
     if texts and all(text.lower() in _FLAGS for text in texts) and (codes >= 0).all():
         return _spread([_FLAGS[text.lower()] for text in texts], codes, column)
     numbers = _numbers(known, decimal_comma)
@@ -68,8 +77,52 @@ def as_numbers(column: pd.Series, *, decimal_comma: bool) -> pd.Series:
     if pd.api.types.is_numeric_dtype(values):
         return values
     codes, texts = pd.factorize(values)
-    alone = (_numbers([_or_nan(text)], decimal_comma) for text in texts)
+    alone = (_numbers(_ungrouped([_or_nan(text)]), decimal_comma) for text in texts)
     return _spread([np.inf if one is None else one[0] for one in alone], codes, column)
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether the one mark in a number could be for thousands or for decimals."""
+    return bool(_GROUPED.fullmatch(text))
+
+
+def uses_decimal_commas(texts: Iterable[str]) -> bool:
+    """Whether some of these cells must have a decimal comma, and none a decimal point."""
+    marks = {
+        found[1]
+        for text in texts
+        if (found := _FRACTION.fullmatch(text)) and not is_ambiguous(text)
+    }
+    return marks == {","}
+
+
+def report_lookalikes(labels: Iterable[object], name: str, what: str) -> None:
+    """Give a notice if two labels differ only as careless typing would make them."""
+    seen: dict[str, str] = {}
+    for text in (text for text in labels if isinstance(text, str)):
+        plain = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
+        if (other := seen.setdefault(plain, text)) != text:
+            notice(
+                f'{name}: "{other}" and "{text}" count as different {what}. If they are the same, '
+                "write them alike."
+            )
+            return
+
+
+def _ungrouped(texts: list[str]) -> list[str]:
+    """Numbers without thousands marks, where a cell such as "1,234.5" shows which those are."""
+    joined = "".join(texts)
+    if not joined.isascii():
+        texts = [unicodedata.normalize("NFKC", text) for text in texts]
+    elif " " not in joined and "," not in joined:
+        return texts
+    texts = [text.replace(" ", "") if _SPACED.fullmatch(text) else text for text in texts]
+    for mark, pattern in _THOUSANDS.items():
+        if any(map(pattern.fullmatch, texts)):
+            grouped = [text for text in texts if mark in text]
+            if all(pattern.fullmatch(text) or is_ambiguous(text) for text in grouped):
+                return [text.replace(mark, "").replace(",", ".") for text in texts]
+    return texts
 
 
 def _or_nan(text: str) -> str:

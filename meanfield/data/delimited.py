@@ -58,7 +58,7 @@ def read_text(path: Path, content: bytes | None = None) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+            return _unfenced(text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"))
     raise InputError(f"{path} is not text. Save the table as CSV or Parquet.")
 
 
@@ -104,6 +104,12 @@ def from_header(cells: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
         matches = reach >= np.quantile(reach, 0.5, method="higher")
     rest = cells.iloc[matches.argmax() :]
     return rest.loc[:, (rest.to_numpy() != "").any(0)] if matches.argmax() else rest
+
+
+def _unfenced(text: str) -> str:
+    """Text without the code fence that it was copied with, and with its lines where they were."""
+    opening = re.match(r"```\w* *(?=\n)", text)
+    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
 
 
 def _is_remark(line: str) -> bool:

@@ -22,7 +22,7 @@ _HEADINGS = (
 )
 NAMES = tuple(name for pair in _HEADINGS for name in pair)
 _KNOWN = ("source", "target", "run")
-_NEEDS = f'needs the columns "source" (who speaks) and "target" (who listens) {MAPPABLE}.'
+_NEEDS = f'needs the columns "source" (who speaks) and "target" (who listens). {MAPPABLE}'
 _TITLE_ROWS = 10
 
 
@@ -69,6 +69,10 @@ def first_two_columns(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Edges from a list whose first row is not a known header, and may be an edge itself."""
     if cells.shape[1] < 2:
         raise InputError(f"{path}, row {cells.index[0]}: an edge needs a source and a target.")
+    # A title stands alone, with a blank row between it and the edges.
+    titles = int(((cells.to_numpy() != "").sum(1) > 1).argmax())
+    if titles and cells.index[titles] > cells.index[titles - 1] + 1:
+        cells = cells.iloc[titles:]
     cells = cells.apply(as_labels)
     ends = cells.iloc[:, :2].set_axis(["source", "target"], axis=1)
     first = cells.iloc[0].dropna()

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data import edge_lists, matrices
-from meanfield.data.cells import label
+from meanfield.data.cells import label, report_lookalikes
 from meanfield.data.delimited import read_bytes, read_text, suffix
 from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.headings import as_mapping
@@ -50,6 +50,8 @@ def read_graph(
     """
     name = str(source) if isinstance(source, str | os.PathLike) else "the graph"
     graph = as_graph(read_network(source, as_mapping(columns)), name, undirected=undirected)
+    if isinstance(source, str | os.PathLike):
+        report_lookalikes(graph, name, "nodes")
     if nodes is not None:
         _add_attributes(graph, nodes, name)
     return graph
@@ -116,6 +118,8 @@ def _add_attributes(graph: nx.DiGraph, nodes: Table, name: str) -> None:
     table = read_table(nodes, name="the nodes", labels=_NODE_COLUMNS)
     key = next((column for column in _NODE_COLUMNS if column in table), "node")
     require(table, [key], "It names the node that each row describes.")
+    if table.empty and len(graph):
+        raise InputError(f"{origin(table)} has no rows. Give every node one.")
     if (again := table[key].duplicated()).any():
         place, row = where(table, again)
         raise InputError(f'{place}: node "{row[key]}" is listed twice. Keep one row.')

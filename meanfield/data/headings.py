@@ -9,7 +9,7 @@ import pandas as pd
 from meanfield.data.cells import label
 from meanfield.data.errors import InputError, listing, notice, suggestion
 
-MAPPABLE = "(map other names with columns=, or --columns)"
+MAPPABLE = "Other names can be mapped, with columns= or --columns."
 _PER_STATE = re.compile(r"[np]_.+|.+\[.+\]")
 
 

@@ -22,11 +22,17 @@ from meanfield.data.runs import is_run_folder, read_run
 from meanfield.data.states import as_states, occurring_in
 from meanfield.data.tables import Table, numbers, origin, read_table, require_column, where
 from meanfield.data.transcripts import debate_answers, find_debates, report_unclear
-from meanfield.data.transitions import check_counts, check_options, make_numbers, transition_states
+from meanfield.data.transitions import (
+    check_counts,
+    check_options,
+    make_numbers,
+    respell_state_columns,
+    transition_states,
+)
 
 __all__ = ["Log", "read_log"]
 
-_NEEDS = f'A log has "from" and "to", or "round", "agent" and "answer" {MAPPABLE}.'
+_NEEDS = f'A log has "from" and "to", or "round", "agent" and "answer". {MAPPABLE}'
 
 
 def read_log(
@@ -126,6 +132,7 @@ def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) 
 def _from_transitions(
     table: pd.DataFrame, network: LogEdges | None, given: Sequence[str] | None, clock: str | None
 ) -> Log:
+    respell_state_columns(table, given)
     states = transition_states(table, given)
     first = table["from"].isna().to_numpy() if "from" in table else np.zeros(len(table), dtype=bool)
     check_counts(table, states)
@@ -155,6 +162,7 @@ def _from_answers(
     network = read_log_edges(edges, table, columns)
     state, states = answer_states(table, given, leading_wrong=leading_wrong)
     rows = answer_decisions(_with_attributes(table, network), state, states, network)
+    respell_state_columns(rows, states)
     first = (rows["time"] == 0).to_numpy()
     check_options(rows, states, first)
     own = _clock(rows, clock, "rounds")

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from meanfield.data.cells import label
 from meanfield.data.delimited import read_bytes, read_text
 from meanfield.data.errors import InputError
 
@@ -71,8 +72,9 @@ def from_records(records: dict[int, Any], labels: Collection[str], name: str) ->
         if not isinstance(record, dict):
             raise InputError(f"{name}, row {number} is not an object. Give one object a row.")
     table = pd.DataFrame(list(records.values()), index=list(records), dtype=object)
-    wanted = {label.lower() for label in labels}
+    wanted = {name.lower() for name in labels}
     for column in table.columns:
         if column.lower() not in wanted:
-            table[column] = pd.Series(table[column].tolist(), index=table.index)
+            values = [label(cell) if isinstance(cell, str) else cell for cell in table[column]]
+            table[column] = pd.Series(values, index=table.index)
     return table

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from meanfield.data.cells import as_coded_labels, as_numbers, as_values
+from meanfield.data.cells import as_coded_labels, as_numbers, as_values, is_ambiguous
 from meanfield.data.codes import decoded
 from meanfield.data.delimited import from_header, suffix
 from meanfield.data.errors import InputError, listing, suggestion
@@ -43,7 +43,7 @@ def read_table(
     Returns:
         A table whose index holds the file's row numbers, for `where` to quote.
     """
-    mapping, text_cells, delimiter = dict(columns or {}), False, ""
+    mapping, text_cells, decimal_comma = dict(columns or {}), False, False
     mapped = [*mapping, *mapping.values()]
     if isinstance(source, pd.DataFrame):
         named = [level for level in source.index.names if level and level not in source.columns]
@@ -59,7 +59,7 @@ def read_table(
             table = from_records(read_records(path), texts, name)
         else:
             names = [*labels, *known, *mapped]
-            cells, delimiter = read_grid(path, names)
+            cells, decimal_comma = read_grid(path, names)
             table, text_cells = _under_header(from_header(cells, names), name), True
     table = headed(table, [*labels, *known], mapping, name)
     for column in table.columns:
@@ -67,8 +67,8 @@ def read_table(
             values = _labels(table[column], name)
             table[column] = values if coded else decoded(values)
         elif text_cells:
-            table[column] = as_values(table[column], decimal_comma=delimiter == ";")
-    table.attrs = {"origin": name, "decimal_comma": delimiter == ";"}
+            table[column] = as_values(table[column], decimal_comma=decimal_comma)
+    table.attrs = {"origin": name, "decimal_comma": decimal_comma}
     return table
 
 
@@ -123,6 +123,8 @@ def numbers(
     if faulty.any():
         place, row = where(table, faulty)
         found = "blank" if pd.isna(row[column]) else f'"{row[column]}"'
+        if isinstance(row[column], str) and is_ambiguous(row[column]):
+            found += ", whose mark may be for thousands or for decimals"
         bounds = f" from {low:g} to {high:g}" if high < np.inf else f" of at least {low:g}"
         wanted = "Give a plain number" + (bounds if low > -np.inf else "")
         raise InputError(f'{place}: "{column}" is {found}. {wanted}.')

@@ -1,7 +1,7 @@
 """The transitions table: one row per decision."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -21,6 +21,23 @@ from meanfield.data.tables import numbers, origin, require, where
 _PER_STATE = re.compile(r"(.+)\[(.+)\]")
 # Probabilities that were rounded to two places still pass.
 _SUM_TOLERANCE = 0.025
+
+
+def respell_state_columns(table: pd.DataFrame, given: Sequence[str] | None) -> None:
+    """Rename "N_T" or "p t" to `n_T` or `p_T` in place, where only that state can be meant."""
+    states = given or {
+        s for end in ("from", "to") if end in table for s in occurring_in(table[end])
+    }
+    wanted = [f"{kind}_{state}" for kind in "np" for state in states]
+
+    def plain(names: Iterable[str]) -> list[str]:
+        return [name.lower().replace(" ", "_") for name in names]
+
+    ours, theirs = plain(wanted), plain(table.columns)
+    table.columns = [
+        wanted[ours.index(key)] if ours.count(key) == theirs.count(key) == 1 else column
+        for column, key in zip(table.columns, theirs, strict=True)
+    ]
 
 
 def transition_states(table: pd.DataFrame, given: Sequence[str] | None) -> tuple[str, ...]:

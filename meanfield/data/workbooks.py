@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from meanfield.data.cells import label
+from meanfield.data.cells import label, uses_decimal_commas
 from meanfield.data.delimited import header_scores, read_bytes, read_cells, without_blanks
 from meanfield.data.errors import InputError, listing, suggestion
 
@@ -16,8 +16,8 @@ _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _WITH_SHEET = re.compile(r"(.+?\.(?:xls[xmb]?|ods))#(.+)", re.IGNORECASE)
 
 
-def read_grid(path: Path, names: Collection[str] = ()) -> tuple[pd.DataFrame, str]:
-    """What `read_cells` gives, for delimited text or a workbook, which has no delimiter.
+def read_grid(path: Path, names: Collection[str] = ()) -> tuple[pd.DataFrame, bool]:
+    """The cells of delimited text or a workbook, and whether its numbers have decimal commas.
 
     A path such as `book.xlsx#answers` names a sheet. Otherwise it is the one headed by `names`.
     """
@@ -26,19 +26,25 @@ def read_grid(path: Path, names: Collection[str] = ()) -> tuple[pd.DataFrame, st
         path, sheet = Path(found[1]), found[2]
     content = read_bytes(path)
     if not content.startswith(_SIGNATURES):
-        return read_cells(path, content)
+        cells, delimiter = read_cells(path, content)
+        return cells, delimiter == ";"
     sheets = _sheets(path, content, sheet)
     if not sheets:
         which = path if sheet is None else f'sheet "{sheet}" of {path}'
         raise InputError(f"{which} is empty. Give a table with a header and rows.")
-    scores = {name: min(header_scores(grid, names).max(), 2) for name, grid in sheets.items()}
+    # Two known headings mark a table. Failing that, notes are rarely more than one column wide.
+    scores = {
+        name: (min(header_scores(grid, names).max(), 2), min(grid.shape) > 1)
+        for name, grid in sheets.items()
+    }
     likely = [name for name in sheets if scores[name] == max(scores.values())]
     if len(likely) > 1:
         raise InputError(
             f"{path} has several sheets that could be meant: {listing(likely)}. "
             f'Name one, as in "{path}#{likely[0]}".'
         )
-    return sheets[likely[0]], ""
+    cells = sheets[likely[0]]
+    return cells, uses_decimal_commas(pd.unique(cells.to_numpy().ravel()))
 
 
 def _sheets(path: Path, content: bytes, wanted: str | None) -> dict[str, pd.DataFrame]:

@@ -27,6 +27,7 @@ def written(tmp_path, text, name="edges.txt"):
         "% a comment\n 1   2\n2 007\n\n1 007",
         "1 2 {}\n2 007 {}\n1 007 {}\n",
         "1.0,2\n2.0,007\n1.0,007\n",
+        "Who cites whom\n\n1,2\n2,007\n1,007\n",
         "u v\n1 2\n2 007\n1 007\n",
     ],
 )

@@ -277,3 +277,14 @@ def test_transitions_are_plain_copies_however_they_are_stored(dtype):
     moves.loc[:, "to"] = "anything"
     assert log.transitions["to"].tolist() == ["yes", "no", "no"]
     assert log.expand(log.compact()[0]).equals(log.transitions)
+
+
+def test_state_columns_are_found_in_any_case():
+    rows = table(TRANSITIONS).assign(P_NO=0.25, P_YES=0.75).rename(columns={"n_yes": "N Yes"})
+    assert read_log(rows).transitions[["n_yes", "p_no"]].to_numpy().tolist() == [[1, 0.25]] * 3
+
+
+def test_answers_that_differ_only_in_case_give_a_notice():
+    answers = pd.DataFrame({"round": 0, "agent": [1, 2, 3], "answer": ["yes", "Yes.", "no"]})
+    with pytest.warns(Notice, match='"Yes." and "yes" count as different answers'):
+        assert len(read_log(answers, edges="complete").states) == 3

@@ -31,6 +31,8 @@ FORMS = {
     "capitals": PLAIN.replace("agent,answer,u", "Agent,ANSWER,U").encode(),
     "index": b",agent,answer,u\n0,007,NA,0.5\n1,zo\xc3\xa9,None,1.25\n2,3,,2\n",
     "joined": PLAIN.replace("zoé", "agent,answer,u\nzoé").encode(),
+    "code fence": f"```csv\n{PLAIN}```\n".encode(),
+    "full-width digits": PLAIN.replace("1.25", "１．２５").encode(),
     "gzip": gzip.compress(PLAIN.encode()),
 }
 
@@ -78,8 +80,16 @@ def test_errors_name_the_row_in_the_file(tmp_path):
 
 @pytest.mark.parametrize("text", ['agent,u\na,3\nb,"1,234"\n', "agent;u\na;0,5\nb;1.234\n"])
 def test_an_ambiguous_number_is_not_guessed(tmp_path, text):
-    with pytest.raises(InputError, match=r'row 3: "u" is "1.234"'):
+    with pytest.raises(InputError, match=r'row 3: "u" is "1.234", whose mark may be'):
         numbers(read(tmp_path / "t.csv", text), "u")
+
+
+@pytest.mark.parametrize(
+    "cells", ["1,234.5|2,000|0.5", "1.234,5|2.000|0,5", "1\xa0234,5|2 000|0,5"], ids=ascii
+)
+def test_thousands_marks_are_read_where_a_cell_settles_them(tmp_path, cells):
+    text = "agent\tu\n" + "".join(f"a\t{cell}\n" for cell in cells.split("|"))
+    assert read(tmp_path / "t.tsv", text)["u"].tolist() == [1234.5, 2000, 0.5]
 
 
 @pytest.mark.parametrize(
