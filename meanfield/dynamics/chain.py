@@ -23,12 +23,14 @@ class Chain(eqx.Module):
     """What all replicas share.
 
     Attributes:
+        drawn: The traits that each agent draws for itself from a standard normal, once a run.
         first, speakers, listeners: The edges, as in `Wiring`.
         given: Each agent's first state, or −1 where it is drawn.
         stops: After how many updates, or rounds, to count the states.
     """
 
     clock: Clock = eqx.field(static=True)
+    drawn: tuple[str, ...] = eqx.field(static=True)
     first: Int[Any, " agent+1"]
     speakers: Int[Any, " edge"]
     listeners: Int[Any, " edge"]
@@ -50,13 +52,18 @@ def run_chain(chain: Chain, replica: tuple[Member, Any]) -> tuple[Any, Any]:
     start = chain.begin(member.start, member.u if chain.control is None else chain.control(0.0))
     drawn = _pick(start.cumsum(-1)[chain.classes], jax.random.uniform(first_key, chain.given.shape))
     state = jnp.where(chain.free & (chain.given >= 0), chain.given, drawn)
-    tallies = (_in_rounds if chain.clock == "rounds" else _one_by_one)(chain, member, state, key)
+    own = {
+        name: jax.random.normal(jax.random.fold_in(first_key, i + 1), state.shape)
+        for i, name in enumerate(chain.drawn)
+    }
+    run = _in_rounds if chain.clock == "rounds" else _one_by_one
+    tallies = run(chain, member, own, state, key)
     return tallies, (tallies.sum(-1) == len(state)).all() & jnp.isfinite(chain.lookup.table).all()
 
 
-def _in_rounds(chain: Chain, member: Member, state: Any, key: Any) -> Any:
+def _in_rounds(chain: Chain, member: Member, own: Traits, state: Any, key: Any) -> Any:
     k, agents = len(member.kernel.states), len(state)
-    traits = {name: values[chain.classes] for name, values in chain.traits.items()}
+    traits = {name: values[chain.classes] for name, values in chain.traits.items()} | dict(own)
 
     def one_round(t: Any, state: Any) -> Any:
         said = jax.nn.one_hot(state[chain.speakers], k)
@@ -101,7 +108,7 @@ def _draw_turns(chain: Chain, key: Any) -> _Turns:
     return _Turns(agent, first, jnp.where(free, last, first), row, group, luck)
 
 
-def _one_by_one(chain: Chain, member: Member, state: Any, key: Any) -> Any:
+def _one_by_one(chain: Chain, member: Member, own: Traits, state: Any, key: Any) -> Any:
     """Random numbers belong to an update's index, so the run is the same whatever the stops."""
     k = len(member.kernel.states)
 
@@ -115,7 +122,7 @@ def _one_by_one(chain: Chain, member: Member, state: Any, key: Any) -> Any:
             turns = lax.cond(first == 0, draw, lambda _: turns, block)
             last = jnp.minimum(first + stop - done, _DRAWN_AT_ONCE)
             span = first.astype(jnp.int32), last.astype(jnp.int32)
-            state = _take_turns(chain, member, turns, *span, done - first, state)
+            state = _take_turns(chain, member, own, turns, *span, done - first, state)
             return done + last - first, state, turns
 
         now = lax.while_loop(lambda now: now[0] < stop, rest_of_block, now)
@@ -127,7 +134,14 @@ def _one_by_one(chain: Chain, member: Member, state: Any, key: Any) -> Any:
 
 
 def _take_turns(
-    chain: Chain, member: Member, turns: _Turns, first: Any, last: Any, before: Any, state: Any
+    chain: Chain,
+    member: Member,
+    own: Traits,
+    turns: _Turns,
+    first: Any,
+    last: Any,
+    before: Any,
+    state: Any,
 ) -> Any:
     """Some turns of a block, after `before` updates in earlier blocks.
 
@@ -157,12 +171,14 @@ def _take_turns(
 
     def compute(now: tuple[Any, Any]) -> tuple[Any, Any]:
         i, state = now
-        own, states = _at(state, _at(turns.agent, i)), np.arange(k, dtype=np.int32)
+        held, states = _at(state, _at(turns.agent, i)), np.arange(k, dtype=np.int32)
         counts = heard(i, state, lambda said: said == states, jnp.zeros(k, jnp.int32))
         u = member.u if chain.control is None else chain.control((before + i) / len(state))
         traits = {name: _at(values, _at(turns.group, i)) for name, values in chain.traits.items()}
-        chances = _at(member.kernel.probabilities(counts[None], u, traits)[0], own)
-        return answer(i, state, jnp.where(own < k, _pick(chances.cumsum(), _at(turns.luck, i)), k))
+        traits |= {name: _at(values, _at(turns.agent, i)) for name, values in own.items()}
+        chances = _at(member.kernel.probabilities(counts[None], u, traits)[0], held)
+        choice = _pick(chances.cumsum(), _at(turns.luck, i))
+        return answer(i, state, jnp.where(held < k, choice, k))
 
     def both(now: tuple[Any, Any]) -> tuple[Any, Any]:
         now = lax.while_loop(

@@ -149,6 +149,22 @@ def classify(
     return _grouped(wiring.in_degree, wiring.out_degree, ones, traits, held)
 
 
+def subdivided(population: Population, traits: Mapping[str, Any], weights: Any) -> Population:
+    """Each class split in proportion to `weights`, with one value of these traits in each part."""
+
+    def repeated(values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(value for value in values for _ in weights)
+
+    return Population(
+        repeated(population.degrees),
+        repeated(population.stubborn),
+        tuple((name, repeated(values)) for name, values in population._traits)
+        + tuple((name, tuple(x.tolist()) * len(population)) for name, x in traits.items()),
+        (population.agent_share[:, None] * weights).ravel(),
+        (population.edge_share[:, None] * weights).ravel(),
+    )
+
+
 def attributes_read(wiring: Wiring, *kernels: AbstractKernel | None) -> list[str]:
     """The node attributes on which these kernels depend."""
     example = {name: values.dropna().to_numpy()[:1] for name, values in wiring.attributes.items()}

@@ -71,7 +71,7 @@ def simulate(
     given = np.full(len(classes), -1, np.int32)
     if _names_nodes(start, kernel.states):
         given, start = _given_states(start, wiring, kernel.states, free), kernel.states[0]
-    setting = Setting.of(kernel, population, clock, start)
+    setting = Setting.of(kernel, population, clock, start, tolerance=None)
     times = as_times(times, setting.clock)
     rising, asked = np.unique(times, return_inverse=True)
     with float64():
@@ -82,8 +82,11 @@ def simulate(
     chain = _chain(setting, wiring, classes, free, given, control, rising)
     draws = len(members.u)
     seeds = np.random.SeedSequence(seed).generate_state(4 * draws * replicas).reshape(draws, -1, 4)
-    # Rounds compute κ for all agents at once, and no table serves a control that varies.
-    sizes = np.bincount(classes) * (control is None and setting.clock != "rounds")
+    # Rounds compute κ for all agents at once. No table serves a control that varies, or agents
+    # who each draw their own coefficients.
+    sizes = np.bincount(classes) * (
+        control is None and setting.clock != "rounds" and not setting.drawn
+    )
 
     def run(rows: np.ndarray) -> Any:
         first = take(members, rows[0])
@@ -114,7 +117,8 @@ def _chain(
         speakers = listeners = np.zeros(1, np.int32)
         stops = stops * (setting.clock != "edge")
     arrays = (wiring.first, speakers, listeners, classes, free, given, setting.traits)
-    return partial(Chain, setting.clock, *arrays, setting.opening, control, stops.astype(np.int64))
+    course = setting.opening, control, stops.astype(np.int64)
+    return partial(Chain, setting.clock, setting.drawn, *arrays, *course)
 
 
 def _names_nodes(start: Any, states: Sequence[str]) -> bool:

@@ -23,6 +23,7 @@ from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import Batched, take
 from meanfield.dynamics.controls import Schedule, check_traceable, control_at, schedule
+from meanfield.dynamics.draws import merged
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.integrate import MAX_STEPS, Course, Path, integrate, round_slots
 from meanfield.dynamics.model import MeanField, Member, averaging_gap
@@ -69,9 +70,9 @@ def solve(
     Raises:
         SolverError: If no member of the batch could be solved.
     """
-    setting = Setting.of(kernel, population, clock, start)
-    times = as_times(times, setting.clock)
     tolerance, order = as_tolerance(tolerance), as_order(order)
+    setting = Setting.of(kernel, population, clock, start, u, tolerance)
+    times = as_times(times, setting.clock)
     control = u if callable(u) else None
     members, is_batch = setting.members(as_grid(u, "u") if control is None else np.zeros(()))
     if is_staged(members, population, times, control and control_at(control, 0.0)):
@@ -89,7 +90,8 @@ def solve(
     report_error(error, tolerance, job.order, "the path is sensitive to its start")
 
     finish = partial(_arranged, asked, ~_solved(path), is_batch)
-    by_class = partial(_by_class, job, finish) if path.by_class is None else finish(path.by_class)
+    by_class = partial(_by_class, job, finish, path)
+    by_class = by_class if path.by_class is None else by_class()
     solved = _solved(path) if is_batch else True
     curves = finish(path.shares), finish(path.theta)
     return Trajectory(
@@ -204,8 +206,9 @@ def _arranged(asked: np.ndarray, failed: np.ndarray, is_batch: bool, values: np.
     return values if is_batch else values[0]
 
 
-def _by_class(job: _Job, finish: Callable[[Any], Any]) -> Any:
-    return finish(job.run(by_class=True).by_class)
+def _by_class(job: _Job, finish: Callable[[Any], Any], path: Path) -> Any:
+    rho = job.run(by_class=True).by_class if path.by_class is None else path.by_class
+    return finish(merged(rho, job.setting.draws))
 
 
 def _solve_traced(
@@ -224,18 +227,19 @@ def _solve_traced(
     rising, asked = _sorted(times)
     slots = round_slots(rising) if setting.clock == "rounds" else None
     step_tolerance = max(tolerance / 30, 4 * float(jnp.finfo(jnp.result_type(float)).eps))
-    model, rough = (jax.tree.map(jnp.asarray, setting.model(order, r)) for r in (False, True))
+    models = [setting.model(order, rough, same_draws=True) for rough in (False, True)]
+    model, rough = jax.tree.map(jnp.asarray, models)
     arrays = jax.tree.map(jnp.asarray, (slots, step_tolerance))
     course = Course(model, jnp.asarray(rising), control, *arrays)
     members = jax.tree.map(jnp.asarray, members)
     path, averaging = _traced_paths(course, rough, members if is_batch else take(members, 0))
-    rho = path.shares, path.theta, path.by_class
+    rho = path.shares, path.theta, merged(path.by_class, setting.draws)
     if not is_batch:
         rho = eqx.error_if(rho, ~path.finite, f"solve failed: {OVERFLOW}")
         rho = eqx.error_if(rho, ~path.finished, f"solve failed: {_UNFINISHED}")
     shares, theta, by_class = (jnp.take(x, asked, axis=int(is_batch)) for x in rho)
     solved = path.finite & path.finished
-    error = jnp.where(solved, averaging + 30 * step_tolerance, jnp.inf).max()
+    error = jnp.where(solved, averaging + setting.draws_error + 30 * step_tolerance, jnp.inf).max()
     states = setting.kernel.states
     return Trajectory(
         states, setting.clock, order, times, shares, theta, error, solved, {}, by_class

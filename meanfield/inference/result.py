@@ -1,11 +1,9 @@
 """What a fit returns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-
-from meanfield.kernels.logit import Logit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,11 +15,11 @@ class Fit:
     """A kernel fitted to a log.
 
     Attributes:
-        kernel: The fitted kernel, with its first-answer rule, question effects and covariance.
+        kernel: Of any kind, with its first-answer rule, question effects and covariance.
         loglik: The log-likelihood of the transitions, given the first answers.
     """
 
-    kernel: Logit
+    kernel: Any
     loglik: float
     _summary: pd.DataFrame
 
@@ -29,7 +27,9 @@ class Fit:
         """Each term's `estimate`, `std_error` and 95% interval from `low` to `high`.
 
         `clustered_error` allows for dependence within runs, where there are enough of them.
-        `separated` marks estimates that only a prior keeps finite, if there are any.
+        `separated` marks estimates that only a prior keeps finite, if there are any. A nested
+        logit adds a row `mu(nest)` for each nest, and a mixed logit `sd(term)`. A table has a
+        row for the chance of each answer in each situation.
         """
         return self._summary.copy()
 
@@ -38,9 +38,12 @@ class Fit:
         return self._summary.reset_index()
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """The estimates with their 95% intervals."""
+        """The estimates with their 95% intervals, or a table's chances against what was heard."""
         from meanfield.plots.coefficients import plot_coefficients
+        from meanfield.plots.table import plot_table
 
+        if self.kernel.kind == "table":
+            return plot_table(self.kernel.to_frame(), self.kernel.states, ax=ax)
         columns = (self._summary[name].to_numpy() for name in ("estimate", "low", "high"))
         return plot_coefficients(list(self._summary.index), *columns, ax=ax)
 
@@ -51,5 +54,8 @@ class Fit:
             heading += f" (the model's probabilities for {about['prompts']:,} prompts)"
         if effects is not None:
             heading += f", for the median of {len(effects['questions']):,} questions"
-        table = self._summary.to_string(float_format="{:.4g}".format, index_names=False)
+        most = 24 if self.kernel.kind == "table" else None
+        table = self._summary.to_string(
+            float_format="{:.4g}".format, index_names=False, max_rows=most
+        )
         return f"{heading}; log-likelihood {self.loglik:.2f}\n{table}"

@@ -10,15 +10,18 @@ In the second, a question's shift is `shift` times its ease, which is standard n
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
 from meanfield.data.cells import label
 from meanfield.data.errors import InputError, suggestion
-from meanfield.kernels.logit import Logit
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.coefficients import AbstractLogit
 
 Shift = Mapping[str, Mapping[str, Any]]
+Kernel = TypeVar("Kernel", bound=AbstractKernel)
 
 # Evenly spaced, because outcomes can be steep in the ease and Gauss-Hermite nodes are sparse
 # near the middle, where the weight is.
@@ -26,7 +29,7 @@ _EASES = np.linspace(-4, 4, 33)
 _PARTS = ("coefficients", "initial")
 
 
-def for_question(kernel: Logit, question: object) -> Logit:
+def for_question(kernel: Kernel, question: object) -> Kernel:
     """The kernel of one question that it was fitted on. Without effects, all are alike."""
     effects = _checked(kernel)
     if effects is None:
@@ -39,7 +42,7 @@ def for_question(kernel: Logit, question: object) -> Logit:
     return _shifted(kernel, effects["shift"], questions[name])
 
 
-def over_questions(kernel: Logit) -> tuple[Logit, np.ndarray]:
+def over_questions(kernel: Kernel) -> tuple[Kernel, np.ndarray]:
     """A batch of kernels and their weights, which stand for questions like the log's.
 
     Run the dynamics on each and average the outcomes: a hard question stays hard.
@@ -47,10 +50,12 @@ def over_questions(kernel: Logit) -> tuple[Logit, np.ndarray]:
     if kernel.batch_shape:
         raise InputError("the kernel is a batch already. Give one kernel.")
     effects = _checked(kernel)
-    if effects is not None and effects["kind"] == "ease":
+    if effects is None:
+        return jax.tree.map(lambda x: np.asarray(x)[None], kernel), np.ones(1)
+    if effects["kind"] == "ease":
         weights = np.exp(-(_EASES**2) / 2)
         return _shifted(kernel, effects["shift"], _EASES), weights / weights.sum()
-    shifts = [{}] if effects is None else list(effects["questions"].values())
+    shifts = list(effects["questions"].values())
     stacked = {part: _stack([shift.get(part, {}) for shift in shifts]) for part in _PARTS}
     ones = np.ones(len(shifts))
     return _shifted(kernel, stacked, ones), ones / len(shifts)
@@ -61,27 +66,25 @@ def _stack(amounts: list[dict[str, float]]) -> dict[str, np.ndarray]:
     return {term: np.array([one.get(term, 0.0) for one in amounts]) for term in terms}
 
 
-def _shifted(kernel: Logit, shift: Shift, times: Any) -> Logit:
+def _shifted(kernel: Any, shift: Shift, times: Any) -> Any:
     """The kernel plus `times` × `shift`, without the effects that this uses up."""
 
-    def moved(logit: Logit, amounts: Mapping[str, Any], initial: Logit | None) -> Logit:
-        own = logit.coefficients
-        return Logit(
-            logit.states,
+    def moved(logit: AbstractLogit, amounts: Mapping[str, Any], initial: Any) -> AbstractLogit:
+        own = logit.parameters
+        return logit.with_parameters(
             {term: own.get(term, 0) + times * amounts.get(term, 0) for term in {**own, **amounts}},
-            clock=logit.clock,
-            initial=initial,
-            covariance=logit.covariance,
-            ranges=logit.ranges,
-            provenance=logit.provenance,
+            **logit.notes() | {"initial": initial, "effects": None},
         )
 
     first = kernel.initial and moved(kernel.initial, shift.get("initial", {}), None)
     return moved(kernel, shift.get("coefficients", {}), first)
 
 
-def _checked(kernel: Logit) -> dict[str, Any] | None:
+def _checked(kernel: AbstractKernel) -> dict[str, Any] | None:
     effects = kernel.effects
+    parts = filter(None, (kernel, kernel.initial))
+    if effects is not None and not all(isinstance(part, AbstractLogit) for part in parts):
+        raise InputError('only a kernel with coefficients can have "effects". Remove them.')
     match effects:
         case None:
             return None

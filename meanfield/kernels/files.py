@@ -13,6 +13,9 @@ from meanfield.kernels.base import FORMAT
 # By name, so that a kind is imported only when a file needs it.
 KINDS = {
     "logit": "meanfield.kernels.logit:Logit",
+    "table": "meanfield.kernels.table:Table",
+    "nested": "meanfield.kernels.nested:Nested",
+    "mixed": "meanfield.kernels.mixed:Mixed",
     "neural": "meanfield.kernels.neural:Neural",
 }
 _HEADER = ("format", "kind", "states")

@@ -1,6 +1,5 @@
 """The multinomial logit kernel."""
 
-from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, ClassVar, Self
@@ -9,20 +8,18 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jaxtyping import ArrayLike, Float
 
 from meanfield.data.clocks import Clock
-from meanfield.data.errors import InputError, suggestion
 from meanfield.kernels import terms
 from meanfield.kernels.arguments import as_counts, as_notes, as_states
-from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.coefficients import AbstractLogit, as_batch, as_coefficients, plain
 from meanfield.kernels.files import saved_arguments
 from meanfield.kernels.terms import Traits
 from meanfield.kernels.tracing import is_traced
 
 
-class Logit(AbstractKernel):
+class Logit(AbstractLogit):
     """An agent picks each state with the softmax of its utility, Σ coefficient × term.
 
     Args:
@@ -57,7 +54,7 @@ class Logit(AbstractKernel):
         provenance: Mapping[str, Any] | None = None,
     ) -> None:
         self.states = as_states(states)
-        self.coefficients = _as_coefficients(coefficients, self.states)
+        (self.coefficients,) = as_batch(as_coefficients(coefficients, self.states))
         self.clock, self.initial, self._notes = as_notes(
             self.states,
             clock=clock,
@@ -85,43 +82,22 @@ class Logit(AbstractKernel):
         total = reduce(xp.add, xp.split(weights, len(self.states), axis=-2))
         return xp.moveaxis(weights * (1 / total), -1, -3)
 
-    def numeric_traits(self, traits: Traits) -> dict[str, Any]:
-        return terms.numeric_traits(self.coefficients, self.states, traits)
-
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(*(np.shape(value) for value in self.coefficients.values()))
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.coefficients)
 
-    def bare(self) -> "Logit":
-        return Logit(self.states, self.coefficients)
-
-    def replace(self, coefficients: Mapping[str, Any]) -> "Logit":
-        """This kernel with some of its coefficients changed."""
-        for term in coefficients:
-            if term not in self.coefficients:
-                hint = suggestion(term, self.coefficients)
-                raise InputError(f'the kernel has no term "{term}". {hint}')
-        return Logit(self.states, {**self.coefficients, **coefficients}, **self.notes())
+    def with_parameters(self, parameters: Mapping[str, Any], **notes: Any) -> Self:
+        return type(self)(self.states, parameters, **notes)
 
     def _rule(self) -> dict[str, Any]:
-        return {"coefficients": {t: np.asarray(v).tolist() for t, v in self.coefficients.items()}}
+        return {"coefficients": plain(self.coefficients)}
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> Self:
         return cls(**saved_arguments(content, ["coefficients"]))
 
-    def to_frame(self) -> pd.DataFrame:
-        """The coefficients: one column per term and one row per kernel of the batch."""
-        return pd.DataFrame({t: np.atleast_1d(v) for t, v in self.coefficients.items()})
-
     def __repr__(self) -> str:
-        if self.batch_shape or is_traced(self.coefficients):
-            body = f"terms={list(self.coefficients)}, batch_shape={self.batch_shape}"
-        else:
-            pairs = (f"{term!r}: {float(value):.4g}" for term, value in self.coefficients.items())
-            body = f"coefficients={{{', '.join(pairs)}}}"
-        clock = f", clock={self.clock!r}" if self.clock else ""
-        return f"Logit(states={list(self.states)}, {body}{clock})"
+        return self._describe()
 
     def _utilities(self, counts: Any, u: Any, traits: Traits | None) -> tuple[Any, Any]:
         """The utilities [*draw, from, to, row], and the array library that they are in."""
@@ -135,35 +111,3 @@ class Logit(AbstractKernel):
             total = total + xp.asarray(coefficient)[..., None, None, None] * value
         total = xp.where(terms.available(self.states, numbers, xp), total, -xp.inf)
         return xp.broadcast_to(total, (*self.batch_shape, k, k, heard.shape[1])), xp
-
-
-def _as_coefficients(given: Mapping[str, Any], states: tuple[str, ...]) -> Mapping[str, Any]:
-    if not hasattr(given, "items"):
-        raise InputError('coefficients must map terms to numbers, such as {"share": 3.0}.')
-    terms.check_terms(given.keys(), states)
-    values = {term: _as_coefficient(term, value) for term, value in given.items()}
-    shapes = {np.shape(value) for value in values.values()} - {()}
-    if len(shapes) > 1 or any(len(shape) > 1 or 0 in shape for shape in shapes):
-        raise InputError(
-            f"the coefficients have shapes {sorted(shapes)}. Give each one number, "
-            "or a list of one common length for a batch of kernels."
-        )
-    for shape in shapes:
-        values = {
-            term: (jnp if is_traced(value) else np).broadcast_to(value, shape)
-            for term, value in values.items()
-        }
-    # JAX would sort a plain dict's keys.
-    return OrderedDict(values)
-
-
-def _as_coefficient(term: str, value: Any) -> Any:
-    if is_traced(value):
-        return jnp.asarray(value, dtype=float)
-    try:
-        number = np.array(value, dtype=float)
-    except (TypeError, ValueError):
-        number = np.array(np.nan)
-    if not np.isfinite(number).all():
-        raise InputError(f'the coefficient of "{term}" is {value!r}. Give a finite number.')
-    return number[()]

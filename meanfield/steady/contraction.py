@@ -52,7 +52,7 @@ def contraction(
         start: As in `solve`. It is needed only on the edge clock, if some agents hear nobody.
         order: Of the neighbourhood averages. A proof needs exact ones, the default for two states.
     """
-    setting = steady_setting(kernel, population, clock, start)
+    setting = steady_setting(kernel, population, clock, start, u)
     if is_staged(kernel, population, u, start):
         raise InputError("contraction cannot run under jit, vmap or grad. Give it a grid of u.")
     members, is_batch = setting.members(as_grid(u, "u"))
@@ -89,8 +89,8 @@ def contraction(
 
 
 def _theorem(found: Findings) -> tuple[Any, ...]:
-    if found.eta is None:
-        return found.slope, None, None, None, None, {}
+    if found.by_share is None:
+        return found.slope, found.ceiling, None, None, None, {}
     s_t, s_h = np.abs(found.by_share).max(1).T
     assumptions = {
         "A1": found.by_share.min((1, 2)) >= -1e-12,
@@ -110,7 +110,10 @@ def _findings(
     rough: bool = False,
 ) -> Findings:
     model, k = setting.model(order, rough), setting.k
-    work, prove = model.averager.work, k == 2 and model.averager.is_exact
+    work, prove = (
+        model.averager.work,
+        k == 2 and model.averager.is_exact and not setting.draws_error,
+    )
     if k == 2:
         points = np.linspace([0.0, 1.0], [1.0, 0.0], cells + 1)
     else:

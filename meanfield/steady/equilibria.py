@@ -10,6 +10,7 @@ from meanfield.dynamics.accuracy import ATTEMPTS, averaging_effect, report_error
 from meanfield.dynamics.arguments import as_numbers, as_tolerance
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
+from meanfield.dynamics.draws import merged
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.population import Population
 from meanfield.kernels.base import AbstractKernel
@@ -58,8 +59,8 @@ def equilibria(
     Raises:
         SolverError: If no equilibrium could be found.
     """
-    setting = steady_setting(kernel, population, clock, start)
     tolerance, fixed, u = as_tolerance(tolerance), as_order(order), as_numbers(u, "u")
+    setting = steady_setting(kernel, population, clock, start, u, tolerance / 10)
     if u.ndim or kernel.batch_shape:
         raise InputError("equilibria takes one kernel and one u. For several, use sweep.")
     members, _ = setting.members(u)
@@ -69,7 +70,7 @@ def equilibria(
 
     order, averaging = setting.choose_order(members, tolerance / 10, fixed)
     for attempt in range(ATTEMPTS):
-        found = _search(Problem(setting, members, along_u(kernel), order), averaging)
+        found = _search(Problem(setting, members, along_u(setting.kernel), order), averaging)
         if found.error <= tolerance or not averaging or fixed or attempt == ATTEMPTS - 1:
             break
         target = averaging * tolerance / (4 * found.error)
@@ -91,7 +92,8 @@ def _search(problem: Problem, averaging: float) -> Equilibria:
     slopes = -np.linalg.pinv(linear.jacobian[..., :-1], 0) @ linear.jacobian[..., -1:]
     slopes = np.column_stack([slopes[..., 0], -slopes.sum((1, 2))])
     theta = with_last(roots.x).clip(0)
-    columns = (theta[:, 0], linear.shares[:, 0], linear.rest.rho[:, 0], stable, slopes, errors)
+    rho = merged(linear.rest.rho, problem.setting.draws)
+    columns = (theta[:, 0], linear.shares[:, 0], rho[:, 0], stable, slopes, errors)
     points = tuple(Equilibrium(states, *values) for values in zip(*columns, strict=True))
     cycles = _cycles(problem, averaging) if clock == "rounds" else ()
     u = float(problem.members.u[0])
@@ -110,7 +112,8 @@ def _cycles(problem: Problem, averaging: float) -> tuple[Cycle, ...]:
     if not cycles:
         return ()
     linear, stable, errors = _examine(problem, np.array(cycles), averaging)
-    columns = (with_last(np.array(cycles)).clip(0), linear.shares, linear.rest.rho, stable, errors)
+    rho = merged(linear.rest.rho, problem.setting.draws)
+    columns = (with_last(np.array(cycles)).clip(0), linear.shares, rho, stable, errors)
     return tuple(Cycle(problem.setting.kernel.states, *row) for row in zip(*columns, strict=True))
 
 

@@ -16,7 +16,7 @@ _CHANGE = 0.3
 def landmarks(problem: Problem, member: int) -> np.ndarray:
     """Values of p between which no sampled chance changes by much more than `_CHANGE`."""
     setting = problem.setting
-    width = max(abs(step) for step in jax.tree.leaves(problem.direction))
+    width = max(np.abs(step).max(initial=0) for step in jax.tree.leaves(problem.direction))
     p = np.linspace(0, 1, int(np.clip(16 * width, 33, 4097)))
     classes = np.unique(np.linspace(0, len(setting.heard) - 1, 8).astype(int))
     thetas = np.vstack([np.eye(setting.k), np.full(setting.k, 1 / setting.k)])

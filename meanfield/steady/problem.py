@@ -18,10 +18,15 @@ from meanfield.steady.balance import Linear, Query, linearise
 
 
 def steady_setting(
-    kernel: AbstractKernel, population: Population, clock: str | None, start: Any
+    kernel: AbstractKernel,
+    population: Population,
+    clock: str | None,
+    start: Any,
+    u: Any = 1.0,
+    tolerance: float = 1e-6,
 ) -> Setting:
     """A setting whose start matters only if some agents never update."""
-    setting = Setting.of(kernel, population, clock, start)
+    setting = Setting.of(kernel, population, clock, start, u, tolerance)
     classes = zip(population.degrees, population.stubborn, strict=True)
     if setting.clock != "edge" or not any(degree == 0 and not held for degree, held in classes):
         return replace(setting, start=np.full(setting.k, 1 / setting.k))
@@ -51,7 +56,9 @@ class Problem:
     def at(self, member: np.ndarray, p: np.ndarray) -> Member:
         """The kernel, u and start of some members, each at its own p."""
         base = take(self.members, member)
-        kernel, u = jax.tree.map(lambda x, step: x + p * step, base[:2], self.direction)
+        kernel, u = jax.tree.map(
+            lambda x, step: x + np.multiply.outer(p, step), base[:2], self.direction
+        )
         return Member(kernel, u, base.start)
 
     def each(self, member: np.ndarray, p: np.ndarray, x: np.ndarray) -> Linear:
@@ -74,7 +81,9 @@ class Problem:
         return take(self._evaluate(member[row[leaders]], p[row[leaders]], points), (group, seat))
 
     def _evaluate(self, member: np.ndarray, p: np.ndarray, points: np.ndarray) -> Linear:
-        direction = jax.tree.map(lambda step: np.full(len(p), step), self.direction)
+        direction = jax.tree.map(
+            lambda step: np.full((len(p), *np.shape(step)), step), self.direction
+        )
         return self._batched(Query(self.at(member, p), direction, points))
 
     @cached_property
@@ -84,4 +93,5 @@ class Problem:
 
 def along_u(kernel: AbstractKernel, step: float = 1.0) -> Any:
     """The direction in which only u moves."""
-    return jax.tree.map(lambda _: np.float64(0), kernel.bare()), np.float64(step)
+    axes = len(kernel.batch_shape)
+    return jax.tree.map(lambda x: np.zeros(np.shape(x)[axes:]), kernel.bare()), np.float64(step)

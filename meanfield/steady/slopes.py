@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from meanfield.dynamics.model import MeanField, Member
+from meanfield.kernels.table import Table
 from meanfield.kernels.terms import Traits
 from meanfield.steady.balance import settle
 
@@ -36,7 +37,7 @@ class Survey(eqx.Module):
 
 
 class Findings(NamedTuple):
-    """For more than two states, only `slope` is given.
+    """For more than two states, only `slope` is given. A table has no derivatives.
 
     Attributes:
         ceiling: A proved upper bound on the slope.
@@ -86,6 +87,8 @@ def examine(survey: Survey, member: Member) -> Findings:
 
     best = _zoom(survey, lambda x: objectives(*jax.vmap(measure)(x)), objectives(slopes, switching))
     ceiling = _ceiling(model, tables, slopes, switching) if survey.prove else None
+    if isinstance(member.kernel, Table):
+        return Findings(best[0], ceiling, -best[1])
     return Findings(best[0], ceiling, -best[1], *_advantages(survey, member))
 
 
@@ -151,7 +154,10 @@ def _advantages(survey: Survey, member: Member) -> tuple[Any, Any]:
 
     def delta(q: Any, u: Any) -> Any:
         counts = survey.degrees[:, None, None] * jnp.stack([q, 1 - q], axis=-1)
-        utilities = kernel.utilities(counts.reshape(-1, 2), u, rows)
+        if hasattr(kernel, "utilities"):
+            utilities = kernel.utilities(counts.reshape(-1, 2), u, rows)
+        else:
+            utilities = jnp.log(kernel.probabilities(counts.reshape(-1, 2), u, rows))
         return (utilities[..., 0] - utilities[..., 1]).reshape(-1, len(q), 2)
 
     q, moving = jnp.asarray(_SHARES), (survey.model.rate > 0)[:, None, None]

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from meanfield.data.errors import InputError, notice
 from meanfield.dynamics.accuracy import ATTEMPTS, averaging_effect, report_error, report_failures
-from meanfield.dynamics.arguments import as_grid, as_tolerance
+from meanfield.dynamics.arguments import as_grid, as_tolerance, check_kernel
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import take
@@ -17,7 +18,8 @@ from meanfield.dynamics.model import Member
 from meanfield.dynamics.population import Population
 from meanfield.dynamics.setting import Setting, extremes
 from meanfield.kernels.base import AbstractKernel
-from meanfield.kernels.logit import Logit
+from meanfield.kernels.coefficients import AbstractLogit
+from meanfield.kernels.mixed import given_draws
 from meanfield.kernels.tracing import is_staged
 from meanfield.steady.branches import Branches
 from meanfield.steady.curves import Points
@@ -62,14 +64,15 @@ def sweep(
     Raises:
         SolverError: If no member of the batch could be traced.
     """
-    setting = steady_setting(kernel, population, clock, start)
+    check_kernel(kernel)
     tolerance, fixed = as_tolerance(tolerance), as_order(order)
     if is_staged(kernel, population, u, over, start):
         raise InputError("sweep cannot run under jit, vmap or grad. Use equilibria there.")
     u = as_grid(u, "u")
     axis, *second = _axes(kernel, u, over)
+    setting = steady_setting(_furthest(kernel, over), population, clock, start, u, tolerance / 10)
     note_extrapolation(kernel, "u", u)
-    members, is_batch, direction = _members(setting, u, axis, second)
+    members, is_batch, direction = _members(setting, kernel, u, axis, second)
     problem = Problem(setting, members, direction, fixed or 0, shard=is_batch)
 
     solved, reasons = _within_tolerance(problem, axis, tolerance, fixed)
@@ -98,17 +101,27 @@ def _axes(kernel: AbstractKernel, u: np.ndarray, over: Mapping[str, Any] | None)
     return [Axis(name, np.unique(grid)) for name, grid in grids.items()]
 
 
-def _members(setting: Setting, u: Any, axis: Axis, second: list[Axis]) -> tuple[Member, bool, Any]:
+def _furthest(kernel: AbstractKernel, over: Mapping[str, Any] | None) -> AbstractKernel:
+    """The kernel at the high end of each grid, where a mixed logit needs the most draws."""
+    if not over:
+        return kernel
+    if not isinstance(kernel, AbstractLogit):
+        raise InputError(f"a {kernel.kind} kernel has no coefficients to sweep. Sweep u instead.")
+    return kernel.replace({term: as_grid(grid, term).max() for term, grid in over.items()})
+
+
+def _members(
+    setting: Setting, kernel: Any, u: Any, axis: Axis, second: list[Axis]
+) -> tuple[Member, bool, Any]:
     """The batch at the low end of the range, and the direction to its high end."""
-    kernel = setting.kernel
     changes = {axis.name: axis.low} | {other.name: other.grid for other in second}
     u = changes.pop("u", u)
     if not changes:
-        return *setting.members(np.asarray(u)), along_u(kernel, axis.width)
-    if not isinstance(kernel, Logit):
-        raise InputError("only a Logit has coefficients to sweep. Sweep u instead.")
-    steps = {term: axis.width * (term == axis.name) for term in kernel.coefficients}
-    direction = Logit(kernel.states, steps), np.float64(axis.width * (axis.name == "u"))
+        return *setting.members(np.asarray(u)), along_u(setting.kernel, axis.width)
+    # Counted from 1, which every parameter allows.
+    marked = kernel.with_parameters({name: 1 + (name == axis.name) for name in kernel.parameters})
+    steps = jax.tree.map(lambda x: axis.width * (x - 1), given_draws(marked))
+    direction = steps, np.float64(axis.width * (axis.name == "u"))
     return *setting.members(np.asarray(u), kernel.replace(changes)), direction
 
 

@@ -1,6 +1,6 @@
 """Equilibria under a caller's `jit`, `vmap` or `grad`, where their number cannot be known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import equinox as eqx
@@ -11,8 +11,10 @@ from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.batches import take
+from meanfield.dynamics.draws import merged
 from meanfield.dynamics.model import MeanField, Member, averaging_gap
 from meanfield.dynamics.setting import Setting
+from meanfield.kernels.normal import Quadrature
 from meanfield.steady.balance import Query, gap, linearise, settle, with_last
 from meanfield.steady.equilibrium import Equilibrium
 from meanfield.steady.problem import along_u
@@ -28,9 +30,13 @@ class TracedEquilibria:
     rough: MeanField
     member: Member
     clock: Clock
+    draws: Quadrature | None
 
     def __getitem__(self, index: int) -> Equilibrium:
-        return _equilibrium(self.model, self.rough, self.member, self.clock, jnp.asarray(index))
+        floor = 0.0 if self.draws is None else self.draws.error
+        about = self.model, self.rough, self.member, self.clock
+        found = _equilibrium(*about, jnp.asarray(floor), jnp.asarray(index))
+        return replace(found, by_class=merged(found.by_class, self.draws))
 
     def __len__(self) -> int:
         raise InputError("under jit, vmap or grad, equilibria cannot be counted. Index one.")
@@ -41,13 +47,14 @@ class TracedEquilibria:
 
 def traced_equilibria(setting: Setting, members: Member, order: Order) -> Any:
     """The equilibria of a batch's only member."""
-    parts = setting.model(order), setting.model(order, rough=True), take(members, 0)
-    return TracedEquilibria(*jax.tree.map(jnp.asarray, parts), clock=setting.clock)  # type: ignore[misc]
+    parts = setting.model(order), setting.model(order, True, same_draws=True), take(members, 0)
+    model, rough, member = jax.tree.map(jnp.asarray, parts)
+    return TracedEquilibria(model, rough, member, setting.clock, setting.draws)
 
 
 @eqx.filter_jit
 def _equilibrium(
-    model: MeanField, rough: MeanField, member: Member, clock: Clock, index: Any
+    model: MeanField, rough: MeanField, member: Member, clock: Clock, floor: Any, index: Any
 ) -> Equilibrium:
     tables = model.averager.tabulate(member.kernel, member.u)
     start = model.begin(member.start, member.u)
@@ -66,7 +73,7 @@ def _equilibrium(
     theta = with_last(x, jnp)
     frozen, still = jax.lax.stop_gradient((model, linear))
     modes = by_eigenvalues(*blocks(frozen, still, jnp), frozen.edge_share, clock, jnp)
-    error = jnp.abs(linear.gap).max() + jnp.finfo(x.dtype).eps
+    error = jnp.abs(linear.gap).max() + jnp.finfo(x.dtype).eps + floor
     if not model.averager.is_exact:
         error += averaging_gap(model, rough, member.kernel, member.u, theta)
     error = jax.lax.stop_gradient(error * jnp.abs(inverse).sum(1).max())

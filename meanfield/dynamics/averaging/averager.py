@@ -65,22 +65,33 @@ class Averager(eqx.Module):
 
 
 def averager(
-    degrees: tuple[int, ...], k: int, traits: Traits, order: Order, rough: bool = False
+    degrees: tuple[int, ...],
+    k: int,
+    traits: Traits,
+    order: Order,
+    rough: bool = False,
+    logit: bool = True,
 ) -> Averager:
     """Rules for classes with rising `degrees`.
 
     `rough` gives slightly worse rules that run on the same compiled code. The distance between
-    the two answers is how errors are estimated.
+    the two answers is how errors are estimated. `logit` allows the rule that only a logit suits.
     """
     columns = tuple((name, tuple(np.asarray(values).tolist())) for name, values in traits.items())
-    return _averager(degrees, k, columns, order, rough)
+    return _averager(degrees, k, columns, order, rough, logit)
 
 
-def rule_for(degree: int, k: int, order: Order) -> tuple[type[AbstractRule], int]:
+def rule_for(
+    degree: int, k: int, order: Order, logit: bool = True
+) -> tuple[type[AbstractRule], int]:
     """The cheaper of the exact sum and the approximation of this order, and its terms per move."""
     exact = lattice_size(degree, k)
     if order == "exact":
         return Exact, exact
+    if k > 3 and not logit:
+        terms = (order + 1) ** (k - 1)
+        cheaper = degree <= order or exact <= terms or order > 64
+        return (Exact, exact) if cheaper else (Interpolated, terms)
     if order <= 64 and (order + 1) ** (k - 1) <= 5000:
         return (Exact, exact) if degree <= order else (Interpolated, (order + 1) ** (k - 1))
     rule: type[AbstractRule]
@@ -92,9 +103,9 @@ def rule_for(degree: int, k: int, order: Order) -> tuple[type[AbstractRule], int
     return (Exact, exact) if exact <= terms * _UNTABULATED and exact * k**2 < 2e6 else (rule, terms)
 
 
-def is_affordable(degrees: Sequence[int], k: int, order: Order) -> bool:
+def is_affordable(degrees: Sequence[int], k: int, order: Order, logit: bool = True) -> bool:
     """Whether the rules of this order fit in memory."""
-    plan = [rule_for(degree, k, order) for degree in degrees]
+    plan = [rule_for(degree, k, order, logit) for degree in degrees]
     tables = sum(terms for rule, terms in plan if rule in (Exact, Interpolated)) * k**2
     largest = {Windowed: _LARGEST_WINDOW, separable.Separable: 2e9 / k**2}
     return tables <= _LARGEST_TABLE and all(terms <= largest.get(r, np.inf) for r, terms in plan)
@@ -102,23 +113,28 @@ def is_affordable(degrees: Sequence[int], k: int, order: Order) -> bool:
 
 @lru_cache(maxsize=16)
 def _averager(
-    degrees: tuple[int, ...], k: int, columns: tuple[Any, ...], order: Order, rough: bool
+    degrees: tuple[int, ...],
+    k: int,
+    columns: tuple[Any, ...],
+    order: Order,
+    rough: bool,
+    logit: bool,
 ) -> Averager:
-    if not is_affordable(degrees, k, order):
+    if not is_affordable(degrees, k, order, logit):
         raise InputError(
             f"order={order!r} needs too much memory for {len(degrees):,} classes with {k} states "
-            f"and up to {degrees[-1]:,} neighbours. Use a lower order, or fewer classes."
+            f"and up to {degrees[-1]:,} neighbours. Use a lower order, fewer classes, or simulate."
         )
     traits = {name: np.array(values) for name, values in columns}
     built = [
         _build(rule, degrees, run, k, traits, order, rough)
-        for rule, run in _runs(degrees, k, order)
+        for rule, run in _runs(degrees, k, order, logit)
     ]
     wanted = [rule.neighbourhoods() for rule, _ in built]
     counts = np.hstack([np.broadcast_to(n, (k, *n.shape[1:])).reshape(k, -1) for n in wanted])
     owners = np.concatenate([classes.repeat(rule.size[1]) for rule, classes in built])
     per_row = {name: values[owners] for name, values in traits.items()}
-    plans = [rule_for(degrees[c], k, order) for _, classes in built for c in classes]
+    plans = [rule_for(degrees[c], k, order, logit) for _, classes in built for c in classes]
     terms = sum(n * (1 if rule in (Exact, Interpolated) else _UNTABULATED) for rule, n in plans)
     return Averager(
         tuple(rule for rule, _ in built), counts, per_row, k**2 * (terms + 10 * len(degrees))
@@ -152,9 +168,11 @@ def _build(
     ]
 
 
-def _runs(degrees: Sequence[int], k: int, order: Order) -> list[tuple[type[AbstractRule], slice]]:
+def _runs(
+    degrees: Sequence[int], k: int, order: Order, logit: bool
+) -> list[tuple[type[AbstractRule], slice]]:
     """Consecutive classes that share a rule. They are padded alike, so their sizes stay close."""
-    plan = [rule_for(degree, k, order) for degree in degrees]
+    plan = [rule_for(degree, k, order, logit) for degree in degrees]
     runs, start = [], 0
     for i, (rule, size) in enumerate(plan):
         first_rule, smallest = plan[start]

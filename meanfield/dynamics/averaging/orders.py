@@ -12,6 +12,7 @@ from meanfield.dynamics.averaging.blended import Blended
 from meanfield.dynamics.averaging.exact import Exact
 from meanfield.dynamics.averaging.interpolated import Interpolated
 from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.logit import Logit
 from meanfield.kernels.terms import Traits
 
 # Short, so that most kernels share an order and with it their compiled code.
@@ -27,15 +28,15 @@ def as_order(order: Any) -> Order | None:
     return int(order)
 
 
-def ladder(degrees: Sequence[int], k: int) -> list[int]:
+def ladder(degrees: Sequence[int], k: int, logit: bool = True) -> list[int]:
     """The orders worth trying: those that fit in memory, up to the first that is exact."""
     orders = []
     for order in LADDER:
-        if order == LADDER[0] or is_affordable(degrees, k, order):
+        if is_affordable(degrees, k, order, logit):
             orders.append(order)
-            if rule_for(degrees[-1], k, order)[0] is Exact:
+            if rule_for(degrees[-1], k, order, logit)[0] is Exact:
                 break
-    return orders
+    return orders or [6 if is_affordable(degrees, k, 6, logit) else 4]
 
 
 def averaging_error(
@@ -50,12 +51,12 @@ def averaging_error(
 
     The search stops as soon as the error is known to exceed `enough`.
     """
-    k = len(cases[0][0].states)
-    exact = sum(rule_for(degree, k, order)[0] is Exact for degree in degrees)
+    k, logit = len(cases[0][0].states), isinstance(cases[0][0], Logit)
+    exact = sum(rule_for(degree, k, order, logit)[0] is Exact for degree in degrees)
     if exact == len(degrees):
         return 0.0
     hubs = {name: values[exact:] for name, values in traits.items()}
-    fine, rough = (averager(degrees[exact:], k, hubs, order, rough) for rough in (False, True))
+    fine, rough = (averager(degrees[exact:], k, hubs, order, r, logit) for r in (False, True))
     probes = _probes(k)[: max(2, 10**8 // (fine.work * len(cases)))]
     error = 0.0
     for kernel, u in cases:

@@ -16,11 +16,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from meanfield.data.errors import InputError
 from meanfield.dynamics.averaging.base import AbstractRule, for_each, log_factorials, off_diagonal
 from meanfield.dynamics.averaging.lattice import lagrange, nodes, padded
-from meanfield.kernels.base import AbstractKernel
-from meanfield.kernels.logit import Logit
 from meanfield.kernels.terms import Traits
 
 
@@ -70,9 +67,7 @@ class Separable(AbstractRule):
     def neighbourhoods(self) -> np.ndarray:
         return np.zeros((1, *self.size))
 
-    def tabulate(self, chances: Any, kernel: AbstractKernel, u: Any, xp: Any) -> Any:
-        if not isinstance(kernel, Logit):
-            raise InputError('only a Logit can be averaged in this way. Pass order="exact".')
+    def tabulate(self, chances: Any, kernel: Any, u: Any, xp: Any) -> Any:
         k = len(kernel.states)
         own, other = np.eye(k)[:, None], np.roll(np.eye(k), 1, axis=1)[:, None]
 

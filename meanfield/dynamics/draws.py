@@ -1,0 +1,45 @@
+"""A mixed logit's draws as classes, since each agent keeps its own."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from meanfield.data.errors import notice
+from meanfield.kernels.mixed import Mixed
+from meanfield.kernels.normal import Quadrature, quadrature
+from meanfield.kernels.terms import Traits
+from meanfield.kernels.tracing import is_traced
+
+_MOST_CLASSES = 8192
+
+
+def choose_draws(
+    kernel: Mixed, heard: tuple[int, ...], u: Any, traits: Traits, tolerance: float
+) -> Quadrature:
+    """Enough values of z to keep their error within the tolerance, if memory allows."""
+    k = len(kernel.states)
+    unanimous = np.kron(np.array(heard)[:, None], np.eye(k))
+    rows = {name: np.repeat(values, k) for name, values in traits.items()}
+    # At rest the odds are a ratio of two moves, and a draw can favour one and hinder the other.
+    slopes = 2 * kernel.slopes(unanimous, 1.0 if is_traced(u) else np.abs(u).max(), rows)
+    most = int(np.clip(_MOST_CLASSES // len(heard), 64, 1024))
+    rule = quadrature(slopes, tolerance / 4, most)
+    if rule.error > 4 * tolerance:
+        notice(
+            f"The mixed logit's draws are reduced to {len(rule.weights):,} for each class, which "
+            "limits the accuracy: see .error. Use fewer random terms or classes, or simulate."
+        )
+    return rule
+
+
+def merged(
+    rho: Float[Any, "*lead class×node state"], draws: Quadrature | None
+) -> Float[Any, "*lead class state"]:
+    """ρ of the caller's own classes."""
+    if draws is None:
+        return rho
+    xp: Any = jnp if is_traced(rho) else np
+    split = rho.reshape(*rho.shape[:-2], -1, len(draws.weights), rho.shape[-1])
+    return xp.einsum("...qk,q->...k", split, draws.weights)

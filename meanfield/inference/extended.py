@@ -1,0 +1,88 @@
+"""What the fits of nested and mixed logits share: the logit that they extend, and their result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from meanfield.inference.cells import Cells
+from meanfield.inference.design import Design
+from meanfield.inference.first_answers import covariance_note, fit_initial
+from meanfield.inference.identification import is_redundant
+from meanfield.inference.likelihood import Estimate, Quadratic, inverse, sandwich
+from meanfield.inference.pooled import fit_pooled
+from meanfield.inference.result import Fit
+from meanfield.inference.uncertainty import report_separation, summarise
+from meanfield.kernels.coefficients import AbstractLogit
+
+_PRECISION = 1e-12
+
+
+@dataclass(frozen=True)
+class Extension:
+    """A plain logit's fit, from which one with more parameters starts.
+
+    Attributes:
+        prior: The precision that the plain fit needed for each coefficient, and then 0 for
+            each further parameter.
+    """
+
+    plan: Design
+    coefficients: np.ndarray
+    prior: np.ndarray
+
+    @classmethod
+    def of(cls, plan: Design, further: int) -> "Extension":
+        estimate, prior = fit_pooled(plan.parts[0])
+        report_separation(plan.parts[0], prior, "transitions")
+        return cls(plan, estimate.coefficients, np.append(prior, np.zeros(further)))
+
+    @property
+    def cells(self) -> Cells:
+        return self.plan.parts[0]
+
+    @property
+    def tolerance(self) -> float:
+        """A gain in log-likelihood that is too small to pursue."""
+        return _PRECISION * self.cells.chosen.sum()
+
+    def result(
+        self,
+        form: AbstractLogit,
+        x: np.ndarray,
+        top: Quadratic,
+        scores: np.ndarray,
+        *,
+        least: float,
+        held: Sequence[bool],
+    ) -> Fit:
+        """The fit of a kernel like `form`, with the parameters x.
+
+        Args:
+            top, scores: The log-likelihood at x, and each cluster's part of its gradient.
+            least: The lower bound of the further parameters.
+            held: Which of those lie on a bound. The others' errors take them as known.
+        """
+        cells, names = self.cells, tuple(form.parameters)
+        free = np.append(np.ones(len(cells.terms), bool), np.logical_not(held))
+        covariance = np.zeros((len(x), len(x)))
+        both = np.ix_(free, free)
+        covariance[both] = inverse(top.with_prior(x, self.prior).information[both])
+        from_prior = covariance * self.prior @ covariance
+        estimate = Estimate(x, covariance, from_prior, sandwich(covariance, scores), top.value)
+        named = replace(cells, terms=names)
+
+        summary = summarise(named, estimate, np.zeros(len(x)), None)
+        summary.loc[~free, summary.columns[1:]] = np.nan
+        further = np.arange(len(x)) >= len(cells.terms)
+        summary.loc[further, "low"] = summary["low"][further].clip(lower=least)
+        separated = (self.prior[~further] > 0) & ~is_redundant(cells)
+        if separated.any() and (cells.chosen[cells.offset == 0] == 0).any():
+            summary["separated"] = np.append(separated, np.zeros(len(held), bool))
+        kernel = form.with_parameters(
+            dict(zip(names, x, strict=True)),
+            initial=fit_initial(form.states, self.plan.parts),
+            covariance=covariance_note(named, estimate),
+            **self.plan.notes(),
+        )
+        return Fit(kernel, float(top.value / cells.worth), summary)
