@@ -11,6 +11,7 @@ from jaxtyping import Float
 from meanfield.data.clocks import Clock
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.frames import describe, over_time
+from meanfield.dynamics.intervals import tails
 from meanfield.kernels.tracing import is_traced
 
 if TYPE_CHECKING:
@@ -46,6 +47,10 @@ class Trajectory(eqx.Module):
     def by_class(self) -> Float[Any, "*draw time class state"]:
         """ρ. A large batch does not keep it, and solves again each time it is asked for."""
         return self._by_class() if callable(self._by_class) else self._by_class
+
+    def band(self, level: float = 0.9) -> Float[np.ndarray, "2 time state"]:
+        """The low and high shares that hold the middle `level` of a batch's draws between them."""
+        return np.quantile(self._solved, tails(level), axis=0)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per time and draw, with the columns `share_<state>` and `theta_<state>`."""

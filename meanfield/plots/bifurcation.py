@@ -1,6 +1,7 @@
 """Equilibria against one parameter, and phases over two."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -25,6 +26,7 @@ def plot_branches(
     *,
     measured: tuple[float, float] | None = None,
     faint: int = 1,
+    tipping: Float[np.ndarray, "span 2"] | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Lines of (parameter, shares, stable), paler the more diagrams `faint` says are overlaid."""
@@ -42,6 +44,10 @@ def plot_branches(
         key.append(Line2D([], [], color="black", linestyle="--", linewidth=1.1, label="unstable"))
     if marks is not None and len(marks[0]):
         key.append(Line2D([], [], c="black", ls="", marker="o", mfc="white", label="bifurcation"))
+    if tipping is not None and len(tipping):
+        shade: dict[str, Any] = {"color": "#E69F00", "alpha": 0.25, "linewidth": 0, "zorder": 0}
+        spans = [ax.axvspan(*span, label="tipping point, 90%", **shade) for span in tipping]
+        key.append(spans[0])
     if measured is not None:
         key.append(ax.axvspan(*measured, color="#F3EFD9", zorder=0, label="measured"))
     ax.set(xlim=limits, ylim=(-0.02, 1.02), xlabel=literal(parameter))

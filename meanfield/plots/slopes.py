@@ -1,5 +1,6 @@
 """How far Φ is from being a contraction."""
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -20,4 +21,15 @@ def plot_slopes(
         ax.set_yscale("symlog", linthresh=1, subs=range(2, 10))
     ax.set(xlabel="u", ylabel="steepest slope of Φ", ylim=(0, None))
     ax.legend(frameon=False)
+    return figure
+
+
+def plot_slope_draws(slopes: np.ndarray, *, ax: Axes | None = None) -> Figure:
+    """How a batch's finite slopes are spread, beside the limit of 1."""
+    figure, ax = axes(ax)
+    ax.hist(slopes[np.isfinite(slopes)], bins="sqrt", color="#0072B2")
+    below = f"one equilibrium below this: {(slopes < 1).mean():.0%} of draws"
+    ax.axvline(1, color="black", linewidth=0.8, label=below)
+    ax.set(xlabel="steepest slope of Φ", ylabel="draws")
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
     return figure

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.clocks import Clock
-from meanfield.data.errors import SolverError
+from meanfield.data.errors import InputError, SolverError
 from meanfield.dynamics.arguments import state_index
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.frames import state_columns
 from meanfield.steady.branches import Branches, Rows
 from meanfield.steady.hysteresis import in_words, intervals
+from meanfield.steady.tipping import matched_folds, tipping_sentences
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_MOST_OVERLAID = 200
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,7 @@ class Sweep:
     @property
     def tipping_points(self) -> np.ndarray:
         """The parameter at each fold, rising."""
-        events = self._branches.events
-        return self._axis.value(events.p[np.isin(events.kind, ["fold", "pitchfork"])])
+        return self._folds[0]
 
     @property
     def bifurcations(self) -> pd.DataFrame:
@@ -130,6 +132,13 @@ class Sweep:
         )
 
     @property
+    def _folds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The parameter at each fold, and whether it is met by raising the parameter."""
+        events = self._branches.events
+        folds = np.isin(events.kind, ["fold", "pitchfork"])
+        return self._axis.value(events.p[folds]), events.from_below[folds]
+
+    @property
     def _outline(self) -> list[tuple[np.ndarray, np.ndarray, bool]]:
         return [(self._axis.value(p), *rest) for p, *rest in self._branches.outline()]  # type: ignore[misc]
 
@@ -173,6 +182,23 @@ class Sweeps(Sequence[Sweep]):
         """All members' bifurcations. Over two parameters these trace the phases' borders."""
         return self._stacked([sweep.bifurcations for sweep in self._solved.values()])
 
+    @property
+    def probability_unique(self) -> pd.Series:
+        """At each value of the grid, the share of draws that have exactly one equilibrium."""
+        draws = self._draws
+        axis = draws[0]._axis
+        counts = np.array([np.bincount(one._rows.column, None, len(axis.grid)) for one in draws])
+        index = pd.Index(axis.grid, name=axis.name)
+        return pd.Series((counts == 1).mean(0), index, name="probability_unique")
+
+    def tipping_intervals(self, level: float = 0.9) -> pd.DataFrame:
+        """One row for each tipping point, matched across draws by its `direction` and `order`.
+
+        `probability` is the share of draws that have it within the grid's range. `median`, `low`
+        and `high` place it in those draws.
+        """
+        return matched_folds([one._folds for one in self._draws], level)
+
     def to_frame(self) -> pd.DataFrame:
         """All members' tables, with `label` as a first column."""
         return self._stacked([sweep.to_frame() for sweep in self._solved.values()])
@@ -184,9 +210,11 @@ class Sweeps(Sequence[Sweep]):
         first = next(iter(self._solved.values()))
         shown = 0 if state is None else state_index(state, first.states, "state")
         if self.label == "draw":
-            lines = [line for sweep in self._solved.values() for line in sweep._outline]
+            some = self._draws[:: -(-len(self._solved) // _MOST_OVERLAID)]
+            lines = [line for sweep in some for line in sweep._outline]
+            spans = self.tipping_intervals()[["low", "high"]].to_numpy()
             arguments = first.states, [shown], first.parameter, first._limits
-            return plot_branches(lines, None, *arguments, faint=len(self._solved), ax=ax)
+            return plot_branches(lines, None, *arguments, faint=len(some), tipping=spans, ax=ax)
         p = np.linspace(0, first._branches.end or 1, 400)
         counts, shares = np.full((2, len(self), len(p)), np.nan)
         for i, sweep in self._solved.items():
@@ -212,10 +240,22 @@ class Sweeps(Sequence[Sweep]):
         first = next(iter(self._solved.values()))
         several = sum(bool(sweep.multistable) for sweep in self._solved.values())
         failed = f", {len(self.failures)} failed" if self.failures else ""
-        return (
+        heading = (
             f"Sweeps of {first.parameter} for {len(self):,} values of {self.label} "
             f"({several:,} with hysteresis, error {self.error:.1e}{failed})"
         )
+        if self.label != "draw":
+            return heading
+        return "\n".join([heading, *tipping_sentences(self.tipping_intervals(), first.parameter)])
+
+    @property
+    def _draws(self) -> list[Sweep]:
+        if self.label != "draw":
+            raise InputError(
+                f"these sweeps are over values of {self.label}, not over draws, so they have no "
+                "probabilities. Sweep a batch of kernels, such as posterior.kernel."
+            )
+        return list(self._solved.values())
 
     def _stacked(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
         frame = pd.concat(frames, ignore_index=True)

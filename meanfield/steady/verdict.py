@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from meanfield.data.errors import InputError
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -64,6 +66,19 @@ class Contraction:
         return self.unique & (False if self.ceiling is None else self.ceiling < 1)
 
     @property
+    def probability_unique(self) -> float:
+        """The share of a batch's draws that contract, and so have just one equilibrium.
+
+        Others may have just one too, so this is a lower bound. A sweep of the draws counts them.
+        """
+        if np.ptp(self.u):
+            raise InputError(
+                "this is a check over a grid of u, so it has no probability. Check a batch of "
+                "kernels at one u, or sweep it for the probability at each u."
+            )
+        return float(self.to_frame()["unique"].mean())
+
+    @property
     def failed(self) -> list[str]:
         """The assumptions that fail anywhere."""
         return [name for name, holds in self.assumptions.items() if not np.all(holds)]
@@ -77,10 +92,12 @@ class Contraction:
         return pd.DataFrame(given).drop(index=list(self.failures))
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """The slope and the theorem's bound against u."""
-        from meanfield.plots.slopes import plot_slopes
+        """The slope and the theorem's bound against u, or the slopes of a batch at one u."""
+        from meanfield.plots.slopes import plot_slope_draws, plot_slopes
 
         frame = self.to_frame().sort_values("u")
+        if self._is_draws:
+            return plot_slope_draws(frame["slope"].to_numpy(), ax=ax)
         return plot_slopes(frame["u"], frame["slope"], frame.get("bound"), ax=ax)
 
     def __repr__(self) -> str:
@@ -101,7 +118,14 @@ class Contraction:
         for text, where in cases.items():
             if where.any():
                 lines.append(text + ("." if where.all() else f": {where.sum()} of {len(where)}."))
+        if self._is_draws:
+            chance = self.probability_unique
+            lines.append(f"The probability of just one equilibrium is at least {chance:.3g}.")
         return "\n".join(lines + [f"{name} fails ({ASSUMPTIONS[name]})." for name in self.failed])
+
+    @property
+    def _is_draws(self) -> bool:
+        return np.size(self.u) > 1 and not np.ptp(self.u)
 
 
 def _plain(value: Any) -> Any:
