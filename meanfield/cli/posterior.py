@@ -1,0 +1,105 @@
+"""The `posterior` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from meanfield.cli import logs
+from meanfield.cli.fit import require_replaceable
+from meanfield.cli.output import JsonOption, print_json, progress, spinner
+from meanfield.data.errors import InputError
+
+
+def posterior(
+    log: logs.LogArgument,
+    edges: logs.EdgesOption = None,
+    terms: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TERM,…", help="The terms. By default, what the log supports."),
+    ] = None,
+    effects: Annotated[
+        str,
+        typer.Option(
+            metavar="question|none|auto",
+            help="Whether questions differ. With auto, they do unless --terms is given.",
+        ),
+    ] = "auto",
+    pool: Annotated[
+        str,
+        typer.Option(
+            metavar="COLUMN|none|auto",
+            help="A column whose values differ. With auto, model does unless --terms is given.",
+        ),
+    ] = "auto",
+    states: logs.StatesOption = None,
+    columns: logs.ColumnsOption = None,
+    leading_wrong: logs.LeadingWrongOption = False,
+    probabilities: Annotated[
+        bool,
+        typer.Option(
+            "--probabilities/--answers",
+            help="Use the model's probabilities, where logged, or the answers drawn from them.",
+        ),
+    ] = True,
+    draws: Annotated[int, typer.Option(help="How many kernels to draw in all.")] = 2000,
+    chains: Annotated[int, typer.Option(help="How many chains share that work.")] = 4,
+    warmup: Annotated[int, typer.Option(help="Each chain's steps of tuning.")] = 200,
+    acceptance: Annotated[
+        float, typer.Option(help="Nearer 1 is slower, and diverges less.")
+    ] = 0.85,
+    seed: Annotated[int, typer.Option(help="Fixes the draws.")] = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the draws as a batch of kernels.")
+    ] = None,
+    question: Annotated[
+        str | None, typer.Option(help="Save this question's draws, not the median one's.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="Save this model's draws, not the median one's.")
+    ] = None,
+    thin: Annotated[int | None, typer.Option(min=1, help="Save only this many draws.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Draw the laws that a log leaves plausible, and check where they fail.
+
+    \b
+    Examples:
+      meanfield posterior runs/demo --out draws.json --thin 200
+      meanfield posterior answers.csv --edges complete --pool model
+    """
+    if out is None and (question, model, thin) != (None, None, None):
+        raise InputError("--question, --model and --thin choose the draws to save. Give --out too.")
+    with spinner("Reading the log"):
+        from meanfield.inference.posterior.sampling import posterior as sample
+
+        if out is not None:
+            require_replaceable(out)
+        read = logs.open_log(log, edges, states, columns, leading_wrong)
+    named = [term.strip() for text in terms or [] for term in text.split(",") if term.strip()]
+    with progress("Sampling") as report:
+        result = sample(
+            read,
+            named if terms else None,
+            effects=effects,
+            pool=pool,
+            probabilities=probabilities,
+            draws=draws,
+            chains=chains,
+            warmup=warmup,
+            acceptance=acceptance,
+            seed=seed,
+            progress=report,
+        )
+    with spinner("Checking the law"):
+        check = result.check()
+    # Printed first, so that a misspelt question does not cost the result.
+    if json:
+        found = {"passed": check.passed, "sentences": check.sentences, "failures": check.failures}
+        print_json({"summary": result.summary(), "divergences": result.divergences, "check": found})
+    else:
+        print(f"{result}\n\n{check}")
+    if out is not None:
+        result.kernel_for(question, model, draws=thin).save(out)
+        if not json:
+            print(f"Saved the draws to {out}")

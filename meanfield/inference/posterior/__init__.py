@@ -1,0 +1,1 @@
+"""The posterior of a logit kernel: its model, its sampler and its checks."""

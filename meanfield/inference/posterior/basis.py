@@ -1,0 +1,39 @@
+"""Terms on a common footing, so that one prior suits them all, whatever their units."""
+
+import numpy as np
+from jaxtyping import Float
+
+from meanfield.inference.cells import Cells
+from meanfield.inference.identification import is_redundant
+from meanfield.kernels.terms import Factor, parse
+
+_ROUND_OFF = 1e-9
+
+
+def standard_basis(cells: Cells) -> Float[np.ndarray, "standard term"]:
+    """Each standard term as a sum of the user's. Coefficients convert back as `standard @ basis`.
+
+    A term such as `to=T*u` is centred on the typical u where `to=T` is there to take up the
+    difference. Then each term is scaled to set the candidate states one unit apart, typically.
+    """
+    factors = [frozenset(parse(term)) for term in cells.terms]
+    scales, redundant = cells.scales(), is_redundant(cells)
+    features = cells.features / scales
+    columns = features.reshape(-1, len(factors))
+    basis = np.eye(len(factors))
+    for j, own in enumerate(factors):
+        fixed = {factor for factor in own if not _has_units(factor)}
+        # A redundant term is left with nothing, so that it takes no credit from those it repeats.
+        parents = ~redundant & [redundant[j] or fixed <= other < own for other in factors]
+        if parents.any():
+            basis[j, parents] = -np.linalg.lstsq(columns[:, parents], columns[:, j])[0]
+    apart = np.ptp(features @ basis.T, axis=1)
+    differing = (apart > _ROUND_OFF) & ~redundant
+    typical = (apart * differing).sum(0) / np.maximum(differing.sum(0), 1)
+    return basis / scales / np.where(typical > 0, typical, 1)[:, None]
+
+
+def _has_units(factor: Factor) -> bool:
+    return factor.level is None and (
+        factor.is_trait or factor.name in ("u", "degree", "log_degree")
+    )

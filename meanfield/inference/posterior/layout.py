@@ -1,0 +1,158 @@
+"""From a log's design to the model: who shares what, and in which terms."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.linalg import block_diag
+
+from meanfield.data.cells import label
+from meanfield.data.errors import InputError, suggestion
+from meanfield.data.tables import origin
+from meanfield.inference.cells import Cells, collapse
+from meanfield.inference.design import Design, decisions, question_column
+from meanfield.inference.identification import is_redundant
+from meanfield.inference.posterior.basis import standard_basis
+from meanfield.inference.posterior.model import Hierarchy, Part
+from meanfield.inference.questions import are_few
+
+_MOST_MODELS = 30
+_BLANK = "(blank)"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layout:
+    """A log as the model sees it.
+
+    Attributes:
+        cells: Of the transitions and any first answers. Their `question` counts strata, each of
+            which is one question and one model.
+        kind: How questions differ, if they do.
+        pool: The column that tells models apart, if they differ.
+        basis: Each standard term as a sum of the user's, over all parts.
+    """
+
+    design: Design
+    cells: list[Cells]
+    kind: Literal["shifts", "ease"] | None
+    pool: str | None
+    models: list[str]
+    basis: Float[np.ndarray, "standard term"]
+
+    @classmethod
+    def of(cls, plan: Design, pool: str | None) -> "Layout":
+        """Let questions differ as `fit` would, and the values of the column `pool` too."""
+        basis = block_diag(*map(standard_basis, plan.parts))
+        models = [] if pool is None else _model_labels(plan.moves, pool)
+        pooled = cls(plan, plan.parts, _kind(plan), pool if models else None, models, basis)
+        if not models:
+            return pooled
+        cells = []
+        for whole, rows in zip(plan.parts, decisions(plan.log), strict=False):
+            stratum = pooled.strata(rows)
+            cells.append(pooled.collapse(whole, rows[stratum >= 0], stratum[stratum >= 0]))
+        return dataclasses.replace(pooled, cells=cells)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """How many questions and models the strata tell apart."""
+        return max(len(self.design.questions), 1), max(len(self.models), 1)
+
+    def strata(self, rows: pd.DataFrame) -> np.ndarray:
+        """Each row's stratum, or −1 if its question or model made no transition."""
+        question = model = np.zeros(len(rows), dtype=int)
+        if self.kind:
+            question = pd.Index(self.design.questions).get_indexer(rows[question_column(rows)])
+        if self.pool:
+            model = pd.Index(self.models).get_indexer(labels(rows[self.pool]))
+        return np.where((question < 0) | (model < 0), -1, question * self.shape[1] + model)
+
+    def collapse(self, like: Cells, rows: pd.DataFrame, groups: np.ndarray) -> Cells:
+        """`rows` as cells with the terms and data of `like`, each group apart from the others."""
+        states, soft = self.design.log.states, like.prompts is not None
+        return collapse(rows, like.terms, states, question=groups, probabilities=soft)
+
+    def parts(self) -> tuple[Part, ...]:
+        """The cells in standard terms, and padded with empty ones."""
+        parts, first = [], 0
+        for cells in self.cells:
+            own = slice(first, first := first + len(cells.terms))
+            arrays = cells.features @ self.basis[own, own].T, cells.offset, cells.chosen
+            strata = np.divmod(_padded(cells.question), self.shape[1])
+            parts.append(Part(*(_padded(x).swapaxes(0, 1).copy() for x in arrays), *strata))
+        return tuple(parts)
+
+    def hierarchy(self) -> Hierarchy:
+        """The questions' spreads come first, and then the models'."""
+        p, m = len(self.basis), len(self.models)
+        questions = np.zeros((0, 0, p))
+        if self.kind == "shifts":
+            questions = np.eye(p)[:, None] * np.eye(p)
+        elif self.kind == "ease":
+            shifts = block_diag(*map(_first_state, self.cells))
+            questions = np.linalg.solve(self.basis.T, shifts.T).T[:, None]
+        models = np.eye(p)[: p if m else 0]
+        return Hierarchy(
+            np.pad(questions, [(0, len(models)), (0, 0), (0, 0)]),
+            np.pad(models, [(len(questions), 0), (0, 0)]),
+            np.hstack([np.ones((max(m, 1), 1)), np.eye(max(m, 1), m)]),
+        )
+
+
+def as_pool(pool: str | None, terms: Sequence[str] | None, rows: pd.DataFrame) -> str | None:
+    """Check the `pool` argument, and give the column that it means."""
+    if pool is None or pool == "none":
+        return None
+    if pool == "auto":
+        return "model" if terms is None and "model" in rows else None
+    if not isinstance(pool, str) or pool not in rows:
+        raise InputError(
+            f"pool is {pool!r}, which is not a column of {origin(rows)}. "
+            + suggestion(pool, rows.columns)
+        )
+    return pool
+
+
+def labels(column: pd.Series) -> np.ndarray:
+    """A column's values as text."""
+    codes, values = pd.factorize(column)
+    return np.array([*map(label, values), _BLANK], dtype=object)[codes]
+
+
+def rung(size: int) -> int:
+    """`size` rounded up to 16, 24, 32, 48, …, so that logs of like shape share compiled code."""
+    step = 2 ** max((size - 1).bit_length() - 2, 3)
+    return max(-(-size // step) * step, 16)
+
+
+def _padded(values: np.ndarray) -> np.ndarray:
+    return np.pad(values, [(0, rung(len(values)) - len(values))] + [(0, 0)] * (values.ndim - 1))
+
+
+def _kind(plan: Design) -> Literal["shifts", "ease"] | None:
+    if not plan.questions:
+        return None
+    return "shifts" if are_few(plan.parts[0], len(plan.questions)) else "ease"
+
+
+def _model_labels(rows: pd.DataFrame, pool: str) -> list[str]:
+    found = pd.unique(labels(rows[pool])).tolist()
+    if len(found) > _MOST_MODELS:
+        raise InputError(
+            f'"{pool}" has {len(found):,} values in {origin(rows)}, and at most {_MOST_MODELS} can '
+            'each have their own coefficients. Group them, or give pool="none".'
+        )
+    return found if len(found) > 1 else []
+
+
+def _first_state(cells: Cells) -> Float[np.ndarray, " term"]:
+    """The coefficients that add 1 to the first state's utility, however the terms spell that."""
+    allowed = cells.offset == 0
+    relative = -1.0 * (allowed & allowed[:, :1])
+    relative[:, 0] = 0
+    scales = cells.scales()
+    columns = cells.features.reshape(relative.size, -1) * ~is_redundant(cells) / scales
+    return np.linalg.lstsq(columns, relative.ravel())[0].round(9) / scales

@@ -1,0 +1,79 @@
+"""Drawing kernels from their posterior."""
+
+from collections.abc import Sequence
+from numbers import Real
+
+import jax
+
+from meanfield.data.errors import InputError, notice
+from meanfield.data.log import Log
+from meanfield.dynamics.arguments import as_whole
+from meanfield.inference.design import design
+from meanfield.inference.fit import note_pooling
+from meanfield.inference.posterior.chains import Chains, Progress
+from meanfield.inference.posterior.diagnostics import divergences, slow_mixing
+from meanfield.inference.posterior.draws import Draws
+from meanfield.inference.posterior.layout import Layout, as_pool
+from meanfield.inference.posterior.mode import whitened
+from meanfield.inference.posterior.result import Posterior
+from meanfield.kernels.tracing import float64
+
+# Chains that mix too slowly run on, and every second or fourth step is kept.
+_STRIDES = (1, 2, 4)
+_FEWEST_PER_CHAIN = 8
+
+
+def posterior(
+    log: Log,
+    terms: Sequence[str] | None = None,
+    *,
+    effects: str | None = "auto",
+    pool: str | None = "auto",
+    probabilities: bool = True,
+    draws: int = 2000,
+    chains: int = 4,
+    warmup: int = 200,
+    acceptance: float = 0.85,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Posterior:
+    """Draw the kernels that a log leaves plausible, with the No-U-Turn sampler.
+
+    Args:
+        log: From `read_log`.
+        terms: The terms of the utility, as in `fit`.
+        effects: Whether questions differ, as in `fit`.
+        pool: A column, such as "model", whose values each get their own coefficients, drawn
+            towards one another. "none" or None treats all alike. "auto" is "model" for the
+            default terms, if the log has that column, and "none" for terms that you name.
+        probabilities: Use the model's own probabilities where the log has them, as in `fit`.
+        draws: How many kernels to draw in all, rounded up to a multiple of `chains`.
+        chains: How many independent chains share that work.
+        warmup: How many steps each chain spends on tuning first.
+        acceptance: The acceptance rate to tune for. Nearer 1 is slower, and diverges less.
+        seed: The same seed gives the same draws on the same machine.
+        progress: Called now and then with the work done and the total.
+    """
+    chains, warmup = as_whole(chains, "chains", 1), as_whole(warmup, "warmup", 0)
+    each = -(-as_whole(draws, "draws", _FEWEST_PER_CHAIN * chains) // chains)
+    seed = as_whole(seed, "seed", 0)
+    if not isinstance(acceptance, Real) or not 0 < acceptance < 1:
+        raise InputError(f"acceptance is {acceptance!r}. Give a number between 0 and 1.")
+    plan = design(log, terms, effects=effects, probabilities=probabilities)
+    layout = Layout.of(plan, as_pool(pool, terms, plan.moves))
+    if not plan.questions:
+        note_pooling(log, plan.parts[0].terms)
+    with float64():
+        target, tempers = whitened(layout)
+
+    running = Chains(target, chains=chains, warmup=warmup, acceptance=float(acceptance), seed=seed)
+    for stride in _STRIDES:
+        latents, statistics = steps = running.extend(each * stride, progress or (lambda *_: None))
+        kept, of_kept = jax.tree.map(lambda x, n=stride: x[:, n - 1 :: n], steps)
+        of_kept["diverging"] = statistics["diverging"].reshape(chains, each, stride).any(-1)
+        result = Posterior(layout, Draws.of(kept, layout), of_kept, tempers[0])
+        if not (slow := slow_mixing(*result._quantities())):
+            break
+    for problem in (*divergences(statistics["diverging"]), *slow):
+        notice(problem)
+    return result
