@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from meanfield.data.wiring import Wiring
     from meanfield.dynamics.population import Population
-    from meanfield.kernels.logit import Logit
+    from meanfield.kernels.base import AbstractKernel
 
 KernelArgument = Annotated[Path, typer.Argument(metavar="KERNEL", help="A saved kernel.")]
 GraphArgument = Annotated[
@@ -48,7 +48,7 @@ PlotOption = Annotated[
 ]
 
 
-def open_kernel(path: Path, question: str | None) -> "Logit":
+def open_kernel(path: Path, question: str | None) -> "AbstractKernel":
     """A saved kernel, or that of one of its questions."""
     from meanfield.kernels.effects import for_question
     from meanfield.kernels.files import load

@@ -73,7 +73,7 @@ def check_kernel(kernel: Any) -> None:
     """Refuse anything but a kernel."""
     if not isinstance(kernel, AbstractKernel):
         raise InputError(
-            f"kernel is a {type(kernel).__name__}. Give a Logit, such as fit.kernel or "
+            f"kernel is a {type(kernel).__name__}. Give a kernel, such as fit.kernel or "
             'meanfield.load("kernel.json").'
         )
 

@@ -22,6 +22,7 @@ from meanfield.inference.likelihood import Estimate, inverse, log_chances, logli
 from meanfield.inference.pooled import fit_pooled
 
 _LEVEL = 0.05
+_FEW = 1000
 _NEGLIGIBLE = 1e-6
 _UNTESTED = {"chi2": np.nan, "df": 0, "p": np.nan, "variance": "none"}
 
@@ -31,6 +32,7 @@ class IiaTest:
     """The test with each of some states left out."""
 
     _table: pd.DataFrame
+    _decisions: float
 
     @property
     def rejected(self) -> bool:
@@ -51,7 +53,7 @@ class IiaTest:
         return self._table.reset_index()
 
     def __repr__(self) -> str:
-        verdict = "IIA is not rejected at 5%. With few decisions, that is weak evidence for it."
+        verdict = "IIA is not rejected at 5%."
         if self._failed:
             verdict = (
                 f"IIA is rejected at 5%: the odds between the others depend on "
@@ -60,6 +62,10 @@ class IiaTest:
             )
         elif self._table["p"].isna().all():
             verdict = "Nothing can be tested: that needs terms that vary among the other states."
+        if self._decisions < _FEW and self._table["p"].notna().any():
+            verdict += (
+                f"\nWith {self._decisions:g} decisions p is rough, and tends to be too small."
+            )
         table = self.to_frame().to_string(float_format="{:.4g}".format, index=False)
         return f"Hausman-McFadden test, on the answers that were drawn\n{table}\n{verdict}"
 
@@ -93,7 +99,7 @@ def iia_test(
     full = fit_pooled(cells)[0]
     dropped = states if without is None else [label(without)]
     rows = [_test(cells, full, states.index(state)) for state in dropped]
-    return IiaTest(pd.DataFrame(rows, index=pd.Index(dropped, name="without")))
+    return IiaTest(pd.DataFrame(rows, index=pd.Index(dropped, name="without")), cells.chosen.sum())
 
 
 def _test(cells: Cells, full: Estimate, state: int) -> dict[str, object]:

@@ -6,7 +6,8 @@ kernel and to its first-answer rule. A kernel's `effects` take one of two forms:
     {"kind": "shifts", "questions": {question: shift}}
     {"kind": "ease", "shift": shift, "questions": {question: ease}}
 
-In the second, a question's shift is `shift` times its ease, which is standard normal.
+In the second, a question's shift is `shift` times its ease, which is standard normal. A neural
+kernel has effects of its own, and methods of these names that read them.
 """
 
 from collections.abc import Mapping
@@ -31,6 +32,8 @@ _PARTS = ("coefficients", "initial")
 
 def for_question(kernel: Kernel, question: object) -> Kernel:
     """The kernel of one question that it was fitted on. Without effects, all are alike."""
+    if hasattr(kernel, "for_question"):
+        return kernel.for_question(question)
     effects = _checked(kernel)
     if effects is None:
         return kernel
@@ -49,6 +52,8 @@ def over_questions(kernel: Kernel) -> tuple[Kernel, np.ndarray]:
     """
     if kernel.batch_shape:
         raise InputError("the kernel is a batch already. Give one kernel.")
+    if hasattr(kernel, "over_questions"):
+        return kernel.over_questions()
     effects = _checked(kernel)
     if effects is None:
         return jax.tree.map(lambda x: np.asarray(x)[None], kernel), np.ones(1)

@@ -75,21 +75,18 @@ class Nested(AbstractLogit):
     ) -> Float[Any, "*draw row from to"]:
         utilities = Logit(self.states, self.coefficients).utilities(counts, u, traits)
         xp: Any = jnp if is_traced(utilities, self.mu) else np
-        v = dict(
-            zip(self.states, xp.moveaxis(xp.maximum(utilities, _RULED_OUT), -1, 0), strict=True)
-        )
-        worth, within = dict(v), {}
+        # Not `maximum`, whose derivative tests for equality, which XLA's fused arithmetic can fail.
+        finite = xp.where(utilities == -xp.inf, _RULED_OUT, utilities)
+        v = dict(zip(self.states, xp.moveaxis(finite, -1, 0), strict=True))
+        # κ is the softmax of I_m + log P(j | m), since those chances sum to 1 within each nest.
         for name, members in self._nests:
             mu = xp.asarray(self.mu[name])[..., None, None]
             total = reduce(xp.logaddexp, [mu * v[state] for state in members])
-            within |= {state: mu * v[state] - total for state in members}
-            worth = {key: x for key, x in worth.items() if key not in members}
-            worth[members[0]] = total / mu
-        top = reduce(xp.logaddexp, worth.values())
-        first = {state: members[0] for _, members in self._nests for state in members}
-        logs = [worth[first.get(state, state)] - top + within.get(state, 0) for state in v]
-        weights = xp.exp(xp.stack(logs, axis=-1)) * (utilities > -xp.inf)
-        return weights / weights.sum(-1, keepdims=True)
+            v |= {state: total / mu + (mu * v[state] - total) for state in members}
+        top = reduce(xp.logaddexp, v.values())
+        weights = xp.exp(xp.stack([x - top for x in v.values()], axis=-1))
+        # Where no state is available this is NaN, which the dynamics report.
+        return weights / (utilities > -xp.inf).any(-1, keepdims=True) * (utilities > -xp.inf)
 
     @property
     def nests(self) -> dict[str, list[str]]:

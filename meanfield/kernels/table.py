@@ -178,7 +178,8 @@ class Table(AbstractKernel):
         if len(levels) == 1:
             return at(zeros.astype(int))
         below = xp.clip(xp.searchsorted(levels, u) - 1, 0, len(levels) - 2)
-        way = xp.clip((u - levels[below]) / (levels[below + 1] - levels[below]), 0, 1)
+        way = (u - levels[below]) / (levels[below + 1] - levels[below])
+        way = xp.where(way < 0, 0, xp.where(way > 1, 1, way))
         # A straight line in u would put a corner in every branch of equilibria at each level.
         eased = (way**2 * (3 - 2 * way))[:, None, None]
         return (1 - eased) * at(below) + eased * at(below + 1)
