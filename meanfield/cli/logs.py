@@ -1,7 +1,7 @@
 """The arguments of every command that reads a log."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -48,21 +48,25 @@ def open_log(
     """The log that these options describe."""
     from meanfield.data.log import read_log
 
-    return read_log(
-        path,
-        edges=edges,
-        states=None if states is None else _split(states),
-        columns=None if columns is None else _parse_columns(columns),
-        leading_wrong=leading_wrong,
-    )
+    return read_log(path, edges=edges, **reading(states, columns, leading_wrong))
 
 
-def _split(text: str) -> list[str]:
+def reading(states: str | None, columns: str | None, leading_wrong: bool) -> dict[str, Any]:
+    """These options as arguments of `read_log`."""
+    return {
+        "states": None if states is None else split(states),
+        "columns": None if columns is None else _parse_columns(columns),
+        "leading_wrong": leading_wrong,
+    }
+
+
+def split(text: str) -> list[str]:
+    """The items of a list with commas."""
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _parse_columns(text: str) -> dict[str, str]:
-    pairs = [[side.strip() for side in item.split("=", 1)] for item in _split(text)]
+    pairs = [[side.strip() for side in item.split("=", 1)] for item in split(text)]
     if not all(len(pair) == 2 and all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise InputError(
             f'--columns is "{text}". Name each column once, as in agent=speaker,round=turn.'
