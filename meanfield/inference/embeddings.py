@@ -1,0 +1,69 @@
+"""The questions' embeddings, reduced to as many numbers as a log can make use of."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from meanfield.data.cells import label
+from meanfield.data.errors import InputError, listing
+
+_MOST_COMPONENTS = 16
+
+
+class Embedding(NamedTuple):
+    """Each question's leading principal components, which are `basis` @ (vector − `mean`)."""
+
+    questions: pd.Index
+    mean: Float[np.ndarray, " dimension"]
+    basis: Float[np.ndarray, "component dimension"]
+    components: Float[np.ndarray, "component question"]
+
+    def effects(self, weights: Float[np.ndarray, "unit component"]) -> dict[str, Any]:
+        """The `effects` of a neural kernel whose network puts these weights on the components."""
+        additions = dict(zip(self.questions, (weights @ self.components).T, strict=True))
+        linear = {"mean": self.mean, "weights": weights @ self.basis}
+        return {"kind": "embedding", **linear, "questions": additions}
+
+
+def reduce_embeddings(embeddings: Any, questions: list[str]) -> Embedding:
+    """Check the `embeddings` argument, and keep the directions in which `questions` differ most."""
+    vectors = vectors_of(embeddings, questions)
+    mean = vectors.mean(0)
+    _, sizes, directions = np.linalg.svd(vectors - mean, full_matrices=False)
+    kept = min(np.count_nonzero(sizes > 1e-9 * np.abs(vectors).max()), _MOST_COMPONENTS)
+    if not kept:
+        raise InputError("the log's questions all have the same embedding. Leave embeddings out.")
+    # One scale for all, so that directions in which questions barely differ count for little.
+    basis = directions[:kept] * np.sqrt(len(vectors)) / sizes[0]
+    return Embedding(pd.Index(questions), mean, basis, basis @ (vectors - mean).T)
+
+
+def vectors_of(embeddings: Any, questions: list[str]) -> Float[np.ndarray, "question dimension"]:
+    """The vectors of these questions, from a mapping or from a table with a row for each."""
+    if isinstance(embeddings, pd.DataFrame):
+        table = embeddings.set_index("question") if "question" in embeddings else embeddings
+        if table.index.has_duplicates:
+            twice = table.index[table.index.duplicated()][0]
+            raise InputError(f'embeddings has two rows for question "{twice}". Keep one.')
+        embeddings = dict(zip(table.index, map(list, table.to_numpy()), strict=True))
+    if not isinstance(embeddings, Mapping | pd.Series):
+        raise InputError(
+            f"embeddings is a {type(embeddings).__name__}. Give {{question: vector}}, or a "
+            "DataFrame indexed by question."
+        )
+    given = {label(question): vector for question, vector in embeddings.items()}
+    if missing := [question for question in questions if question not in given]:
+        raise InputError(
+            f"embeddings has no vector for {listing(missing, 3)}. Its questions look like "
+            f"{listing(given, 3)}. Use the log's labels."
+        )
+    try:
+        vectors = np.array([np.ravel(given[question]) for question in questions], dtype=float)
+    except (TypeError, ValueError):
+        vectors = np.array(np.nan)
+    if not vectors.size or not np.isfinite(vectors).all():
+        raise InputError("embeddings must hold finite numbers, equally many for each question.")
+    return vectors
