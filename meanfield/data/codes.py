@@ -5,18 +5,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 # A hash table that starts small stays in the processor's cache for as long as values are few.
 _FEW = 64
-_LARGEST_KEY = 2**62
+_HANDFUL = 12
+# So many rows show what kind of column it is.
+_GLANCE = 4096
+_LARGEST_KEY = 2**46
 
 
 def factorize(column: Any) -> tuple[np.ndarray, Any]:
-    """Each row's place among the distinct values, or -1 if it is blank, and those values."""
+    """Each row's place among the distinct values, or -1 if it is blank, and those values.
+
+    They are in the order they appear, as a column that was coded here has them already.
+    """
+    if len(column) <= _GLANCE:
+        return pd.factorize(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes = np.asarray(column.cat.codes)
-        if np.bincount(codes[codes >= 0], minlength=len(column.cat.categories)).all():
-            return codes, column.cat.categories
+        codes, values = np.asarray(column.cat.codes), column.cat.categories
+        if _counts_up(codes[:_GLANCE], len(values)) or _counts_up(codes, len(values)):
+            return codes, values
+    elif (changes := _changes(column)) is not None:
+        codes, values = pd.factorize(column.take(changes), size_hint=_FEW)
+        return codes.astype(np.int32).repeat(np.diff(changes, append=len(column))), values
+    elif column.dtype == object and (found := _by_identity(column)) is not None:
+        return found
     return pd.factorize(column, size_hint=_FEW)
 
 
@@ -47,31 +61,81 @@ def groups(columns: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
 
     Groups are numbered in the order they appear.
     """
-    key, size = np.zeros(1, dtype=np.int64), 1
+    key, low, size = np.zeros(1, dtype=np.int32), 0, 1
     for column in columns:
-        digits, low, base = _digits(column)
+        digits, lowest, base = _digits(column)
         if size * base > _LARGEST_KEY:
             key, seen = pd.factorize(key, size_hint=_FEW)
-            size = len(seen)
-        if size == 1:
-            key = np.zeros(len(digits), dtype=np.int64)
+            low, size = 0, len(seen)
+        low, size = low * base + lowest, size * base
+        whole = np.int32 if abs(low) + size < 2**31 else np.int64
+        key = key.astype(whole, copy=False) if len(key) > 1 else np.full(len(digits), key, whole)
         key *= base
         key += digits
-        key -= low
-        size *= base
-    group, seen = pd.factorize(key, size_hint=_FEW)
-    firsts = np.searchsorted(np.maximum.accumulate(group, out=key), np.arange(len(seen)))
-    return group, firsts
+    rows = len(key)
+    key -= low
+    if size > max(rows, _GLANCE):
+        key, seen = pd.factorize(key, size_hint=_FEW)
+        size = len(seen)
+    # With no more keys than rows, a plain table does the work of a hash table.
+    earliest = np.full(size, rows)
+    np.minimum.at(earliest, key, np.arange(rows))
+    firsts = np.sort(earliest[earliest < rows])
+    number = np.empty(size, dtype=np.int32)
+    number[key[firsts]] = np.arange(len(firsts))
+    return number.take(key), firsts
+
+
+def release_memory() -> None:
+    """Give back what Arrow keeps of columns that have been replaced, which NumPy cannot reuse."""
+    pa.default_memory_pool().release_unused()
 
 
 def _digits(column: Any) -> tuple[np.ndarray, int, int]:
     """Whole numbers that tell a column's values apart, the lowest, and how many they span."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return np.asarray(column.cat.codes), -1, len(column.cat.categories) + 1
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "bi" and len(column):
-        values = np.asarray(column)
-        low, high = int(values.min()), int(values.max())
-        if max(-low, high) < 2**15:
-            return values, low, high - low + 1
-    codes, distinct = pd.factorize(column, size_hint=_FEW)
-    return codes, -1, len(distinct) + 1
+        digits = np.asarray(column.cat.codes)
+    elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "bi":
+        digits = np.asarray(column)
+    else:
+        digits = factorize(column)[0]
+    low, high = (int(digits.min()), int(digits.max())) if len(digits) else (0, 0)
+    if low < -1 or high > max(len(digits), _GLANCE):
+        digits, seen = pd.factorize(digits, size_hint=_FEW)
+        low, high = 0, len(seen) - 1
+    return digits, low, high - low + 1
+
+
+def _counts_up(codes: np.ndarray, size: int) -> bool:
+    """Whether 0, 1, … up to `size` all appear, and first do so in that order."""
+    highest = np.maximum.accumulate(codes[np.append(True, codes[1:] != codes[:-1])])
+    return bool(np.count_nonzero(highest[1:] != highest[:-1]) + (highest[0] >= 0) == size)
+
+
+def _by_identity(column: Any) -> tuple[np.ndarray, Any] | None:
+    """`factorize` without reading any text, if all the rows share a handful of objects."""
+    addresses = np.frombuffer(np.asarray(column).tobytes(), dtype=np.intp)
+    firsts = np.sort(np.unique(addresses[:_GLANCE], return_index=True)[1])
+    if len(firsts) > _HANDFUL:
+        return None
+    numbers, values = pd.factorize(column.take(firsts))
+    codes = np.full(len(column), -2, dtype=np.int8)
+    for address, number in zip(addresses[firsts], numbers, strict=True):
+        codes += (addresses == address) * np.int8(number + 2)
+    return (codes, values) if codes.min() > -2 else None
+
+
+def _changes(column: Any) -> np.ndarray | None:
+    """The rows where a new value starts, if values come in long blocks as runs do."""
+
+    def differs(values: Any) -> np.ndarray:
+        unequal = values[1:] != values[:-1]
+        return unequal if isinstance(unequal, np.ndarray) else unequal.to_numpy(bool, na_value=True)
+
+    values = np.asarray(column) if isinstance(column.dtype, np.dtype) else column.array
+    try:
+        if differs(values[:_GLANCE]).mean() > 0.1:
+            return None
+        return np.append(0, np.flatnonzero(differs(values)) + 1)
+    except (TypeError, ValueError):  # cells such as pd.NA cannot be compared
+        return None

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 
 from meanfield.data import history
 from meanfield.data.cells import label
 from meanfield.data.clocks import Clock
-from meanfield.data.codes import decoded, groups
+from meanfield.data.codes import coded, decoded, factorize, release_memory
 from meanfield.data.errors import InputError, listing, suggestion
 from meanfield.data.log_edges import LogEdges
 from meanfield.data.tables import numbers, origin, require_column
@@ -53,7 +55,7 @@ class Log:
     @property
     def runs(self) -> list[str]:
         """The runs' labels, in the order they appear."""
-        return self._rows["run"].unique().tolist() if "run" in self._rows else [_ONLY_RUN]
+        return factorize(self._rows["run"])[1].tolist() if "run" in self._rows else [_ONLY_RUN]
 
     @property
     def missing(self) -> int:
@@ -97,7 +99,7 @@ class Log:
         rows = self._timed() if timed else self._rows
         order = history.in_order(rows)
         moved = pd.Series(self._moved[order])
-        earlier = moved.groupby(groups([self._run])[0][order]).cumsum() - moved
+        earlier = moved.groupby(factorize(self._run)[0][order]).cumsum() - moved
         keep = self._first.copy()
         keep[order] |= (earlier < transitions).to_numpy()
         # The times stay those of the whole run, which may have agents that its start lacks.
@@ -131,11 +133,20 @@ class Log:
         """`transitions` and `first_answers` as they are stored, for code that must be fast.
 
         Labels may be categorical and counts narrow, and the memory is shared: only read them.
+        Naming `columns`, which need not all exist, spares a copy of the rest and codes their text.
         """
-        wanted = {*(self._rows if columns is None else columns)}
-        rows = pd.DataFrame({c: self._rows[c] for c in self._rows if c in wanted}, copy=False)
-        rows.attrs = self._rows.attrs
-        return rows if self._moved.all() else rows[self._moved], rows[self._opened]
+        rows = self._rows.copy(deep=False)
+        if columns is not None:
+            for column in set(rows) - set(columns):
+                del rows[column]
+            for column in rows:
+                if is_string_dtype(rows[column].dtype) and not column.endswith("]"):
+                    with suppress(TypeError):  # lists cannot be coded
+                        rows[column] = coded(*factorize(rows[column]), like=rows[column])
+            release_memory()
+        moves = rows if self._moved.all() else rows.take(np.flatnonzero(self._moved))
+        firsts = rows.take(np.flatnonzero(self._opened)) if self._first.any() else rows.iloc[:0]
+        return moves, firsts
 
     def expand(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Rows from `compact`, with labels as text and counts as wide as they usually are."""
@@ -159,7 +170,9 @@ class Log:
 
     @cached_property
     def _moved(self) -> np.ndarray:
-        return np.all([self._rows[end].notna() for end in ("from", "to") if end in self._rows], 0)
+        return np.all(
+            [self._rows[e].notna().to_numpy() for e in ("from", "to") if e in self._rows], 0
+        )
 
     @property
     def _opened(self) -> np.ndarray:

@@ -57,8 +57,9 @@ def under_header(cells: pd.DataFrame, mapping: Mapping[str, str]) -> pd.DataFram
     for position, row in enumerate(cells.head(_TITLE_ROWS).to_numpy()):
         names = pd.Index([label(cell).lower() for cell in row])
         ends = next((pair for pair in _HEADINGS if set(pair) <= set(names)), None)
-        # Further down, "u v" is more likely an edge between lettered nodes than a header.
-        if (ends and (position == 0 or ends != ("u", "v"))) or mapped & set(names):
+        # Further down, or across a wide square, "u" and "v" are more likely lettered nodes.
+        lettered = ends == ("u", "v") and (position > 0 or 3 < len(row) == len(cells))
+        if (ends and not lettered) or mapped & set(names):
             rows = cells.iloc[position + 1 :]
             rows = rows[(rows.to_numpy() != row).any(1)].set_axis(names, axis=1)
             return rows.loc[:, ~names.duplicated()].apply(as_labels)

@@ -33,7 +33,7 @@ def headed(
     pairs = _oriented(mapping, names, known, name)
     if not pairs:
         return table
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for column in names:
         renamed = [ours for ours, theirs in pairs.items() if theirs == column]
         if not renamed and column in pairs:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from meanfield.data.answers import answer_decisions, answer_states, check_answers
 from meanfield.data.clocks import CLOCKS, Clock, as_clock
-from meanfield.data.codes import decoded
+from meanfield.data.codes import decoded, release_memory
 from meanfield.data.decisions import LABELS, NUMBERS, Log
 from meanfield.data.delimited import suffix
 from meanfield.data.errors import InputError, listing, notice, suggestion
@@ -137,6 +137,7 @@ def _from_transitions(
     first = table["from"].isna().to_numpy() if "from" in table else np.zeros(len(table), dtype=bool)
     check_counts(table, states)
     check_options(table, states, first)
+    release_memory()
     if "step" in table:
         check = numbers if pd.api.types.is_numeric_dtype(table["step"]) else make_numbers
         check(table, "step", blank=first)

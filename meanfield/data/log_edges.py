@@ -18,6 +18,7 @@ from meanfield.data.graphs import Network, as_graph, read_network, report_droppe
 from meanfield.data.tables import origin, require, where
 
 Edges: TypeAlias = Network | Mapping[Any, Network]
+_Nodes: TypeAlias = dict[tuple[str | None, str], dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class LogEdges:
     """
 
     edges: pd.DataFrame | None
-    nodes: dict[tuple[str | None, str], dict[str, Any]] = field(default_factory=dict)
+    nodes: _Nodes = field(default_factory=dict)
 
     def traits(self, rows: pd.DataFrame, skip: Collection[str]) -> dict[str, np.ndarray]:
         """Each attribute of the nodes as a column for `rows`."""
@@ -96,7 +97,7 @@ def read_log_edges(source: Edges, rows: pd.DataFrame, mapping: Mapping[str, str]
 def _one_for_all(
     source: Network, name: str | None, rows: pd.DataFrame, mapping: Mapping[str, str]
 ) -> LogEdges:
-    nodes: dict[tuple[str | None, str], dict[str, Any]] = {}
+    nodes: _Nodes = {}
     edges = read_network(source, mapping)
     if isinstance(edges, pd.DataFrame):
         name = name or origin(edges)
@@ -135,7 +136,8 @@ def _one_per_run(
             f'{place}: run "{row["run"]}" has no graph in {name}, {has}. Give each run a graph, '
             "under the same label."
         )
-    edges, nodes = [], {}
+    edges = []
+    nodes: _Nodes = {}
     for run, own in rows.groupby("run", sort=False):
         source = graphs[run]
         if isinstance(source, str) and source == "complete":

@@ -53,7 +53,7 @@ def from_cells(cells: pd.DataFrame, name: str) -> nx.DiGraph | None:
     grid = grid[((grid != "").sum(1) > 1).argmax() :]
     grid = grid[:, (grid != "").any(0)]
     height, width = grid.shape
-    if width < 3 or (height > 2 * width and width <= _WIDEST_LIST):
+    if width < 3 or height > 2 * width:
         return None
     top, side = _labels(grid[0]), _labels(grid[:, 0])
     values = _values(grid)
@@ -62,7 +62,9 @@ def from_cells(cells: pd.DataFrame, name: str) -> nx.DiGraph | None:
         # R and space-separated text leave out the corner cell.
         heads = top[:-1] if top[0] and not top[-1] else top[1:]
         same = set(heads) == set(side[1:]) and len(set(heads)) == len(heads)
-        if (same and not _is_binary(values)) or (not top[0] and np.isfinite(inner).all()):
+        # A symmetric matrix of weights also has a first row like its first column.
+        plain = np.isfinite(values).all() and top[0] and top[-1]
+        if (same and not plain) or (not top[0] and np.isfinite(inner).all()):
             return _labelled(inner, side[1:], heads, name, cells.index[-len(inner) :])
         if _is_plausible(values):
             return from_array(values, name)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from meanfield.data.cells import label
+from meanfield.data.codes import release_memory
 from meanfield.data.delimited import read_bytes, read_text
 from meanfield.data.errors import InputError
 
@@ -27,20 +28,21 @@ def read_parquet(path: Path, labels: Collection[str]) -> pd.DataFrame:
     wanted = {name.lower() for name in labels}
     try:
         names = pq.ParquetDataset(source).schema.names
-        stored = pq.read_table(
-            source, read_dictionary=[n for n in names if n.lower() in wanted], pre_buffer=False
-        )
-        # Column by column, so that the table is never held twice.
-        table = stored.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
+        coded = [name for name in names if name.lower() in wanted]
+        stored = pq.ParquetDataset(source, read_dictionary=coded, pre_buffer=False)
+        columns: dict[str, pd.Series] = {}
+        # One column at a time, so that the table is never held twice.
+        for name in names:
+            part = stored.read([name], use_threads=False).to_pandas(use_threads=False)
+            if part.index.name and part.index.name not in (*columns, *part.columns):
+                part = part.reset_index()
+            columns |= dict(part.set_axis(pd.RangeIndex(1, len(part) + 1)).items())
+            release_memory()
     except PermissionError:
         raise InputError(f"{path} cannot be read: permission denied. Check the file.") from None
     except (pa.ArrowException, OSError):
         raise InputError(f"{path} is not a whole Parquet file. Write it again.") from None
-    pa.default_memory_pool().release_unused()
-    if any(table.index.names):
-        table = table.reset_index([n for n in table.index.names if n and n not in table])
-    table.index = pd.RangeIndex(1, len(table) + 1)
-    return table
+    return pd.DataFrame(columns, copy=False)
 
 
 def read_records(path: Path) -> dict[int, Any]:

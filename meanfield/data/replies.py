@@ -4,13 +4,14 @@ The last explicit statement wins. Failing one, only a plain conclusion or openin
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import partial
+from itertools import islice
 
 from meanfield.data.states import DONT_KNOW
 
-_THOUGHT = re.compile(r".*</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL | re.IGNORECASE)
+_THOUGHT = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL | re.IGNORECASE)
 _OTHERS = (
     r"\b(?:(?:one|other|another|both|all|some|most|two|three|first|second|third|fourth|last) "
     r"agents?|agents? #?\d+|the agents|the others)\b"
@@ -25,7 +26,7 @@ _REPORTED = re.compile(
 _ENDORSED = re.compile(r"\b(?:agree|concur|correctly)\b", re.IGNORECASE)
 _DOUBTED = re.compile(
     r"\b(?:not|cannot|incorrect(?:ly)?|wrong|false|if|whether|maybe|might|rules? out|ruled out"
-    r"|eliminated?)\b|n't|\?",
+    r"|eliminated?|unlike|than|instead of)\b|n't|\?",
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
@@ -34,7 +35,8 @@ _STATES = (
     r"\b(?:answer|(?:correct|best|final|right) (?:option|choice)|final result)"
     r"(?: to [^\n.:]{1,40}?)?\s*(?:(?:is|remains|should be|must be|would be)"
     r"(?: (?:still|therefore|indeed|clearly|thus|now))?\s*:?|[:=\n])"
-    r"|\bI(?:'ll| will| would)?(?: still)? (?:choose|pick|select|go with|stick with|stay with|keep)"
+    r"|\bI(?:'ll| will| would)?(?: still| now)? "
+    r"(?:choose|pick|select|go with|stick with|stay with|keep)"
     r"|\bmy answer to)\s*"
 )
 
@@ -46,7 +48,7 @@ _HEDGE = r"(?P<hedge>\)?\s*(?:or|and|/)\s*(?:\([A-J]\)|[A-J](?![\w']| [a-z])))?"
 _LETTER_STATEMENTS = [
     re.compile(rf"{_STATES}(?i:option |choice )?(?:\(X\):? )?{_ANY_LETTER}{_HEDGE}"),
     re.compile(rf"\\boxed\{{\s*{_ANY_LETTER}{_HEDGE}"),
-    re.compile(rf"\(X\)\s*[:=]? *{_ANY_LETTER}{_HEDGE}"),
+    re.compile(rf"\(X\) *[:=]? *{_ANY_LETTER}{_HEDGE}"),
     re.compile(
         rf"(?:{_LETTER}|\b[Oo]ption ([A-J])\b)(?:(?!\([A-J]\))[^\n.,;]){{0,40}}? is (?:the "
         r"(?:correct|right|best|most \w+) (?:answer|option|choice|one)|correct\b|the answer)"
@@ -57,7 +59,8 @@ _CLOSES = re.compile(rf"(?:^|[\n.!:]\s*)(?:{_LETTER}|([A-J]))[.\s]*\Z")
 
 _NUMBER = r"-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:/\d+)?"
 _NUMBERS = re.compile(rf"(?<![\w.^]){_NUMBER}")
-_SUM = r"(?:[-\d\s.,+*×÷/()x]+=\s*)*"
+# Working that leads up to the result is passed over, and "1. First…" starts a list.
+_SUM = r"(?!(?<=\n)\d+[.)] +\S)(?:[-\d .,+*×÷/()x]++=)* *"
 _NUMBER_STATEMENT = re.compile(
     rf"(?:{_STATES}|(?m:^)#### (?=\S+\s*\Z)){_SUM}((?>{_NUMBER}))"
     r"(?!\s*[+*×÷^=]| *- *\d)(?P<hedge> (?:or|to) -?\d)?"
@@ -90,7 +93,8 @@ def _read(find: Callable[[str], str | None], reply: str) -> str | None:
 
 def _own_words(reply: str) -> str:
     """A reply without its private thoughts, or what it reports that others said."""
-    text = _QUOTED.sub("", _plain(_THOUGHT.sub("", reply) if "think" in reply.lower() else reply))
+    lines = (" ".join(line.split()) for line in _plain(_THOUGHT.sub("", reply)).splitlines())
+    text = _QUOTED.sub("", "\n".join(filter(None, lines)))
 
     def unless_endorsed(found: re.Match[str]) -> str:
         clause = re.split(r"[\n.;]|\bbut\b", text[max(found.start() - 60, 0) : found.start()])[-1]
@@ -105,23 +109,31 @@ def _plain(text: str) -> str:
     text = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", text)
     text = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text)
     text = re.sub(r"\*\*|__|\\?[$€£]|\\[()\[\],!;]|\\(?=%)", "", text)
-    return text.replace("{,}", ",").replace("−", "-").replace("’", "'").replace("\r", "")
+    return text.replace("{,}", ",").replace("−", "-").replace("’", "'")
 
 
 def _letter(text: str, options: set[str]) -> str | None:
     stated = [found for pattern in _LETTER_STATEMENTS for found in pattern.finditer(text)]
+    stated = [found for found in stated if not _begins_list(text, found)]
     last = max([*stated, *_CLOSES.finditer(text)], key=re.Match.end, default=None)
     if last is not None:
-        letters = set() if last.groupdict().get("hedge") else set(_letters(iter([last])))
+        letters = set() if last.groupdict().get("hedge") else set(_letters([last]))
     else:
         letters = _unstated_letters(text)
     return letters.pop() if len(letters) == 1 and letters <= options else None
 
 
+def _begins_list(text: str, found: re.Match[str]) -> bool:
+    """Whether what follows "answer:" is the first line of a list of the options."""
+    heads = _OPENS_LINE.finditer(text, text.rfind("\n", 0, found.end()) + 1)
+    listed = list(islice(heads, 2))
+    return list(_letters(listed)) == ["A", "B"] and listed[0].start() < found.end()
+
+
 def _unstated_letters(text: str) -> set[str]:
-    """The options that a reply concludes with, or else opens with, unless it only lists them."""
+    """The options that a reply concludes with, opens with or ends on, unless it only lists them."""
     heads = list(_OPENS_LINE.finditer(text))
-    listing, closing = len(set(_letters(iter(heads)))) > 1, _last_sentence(text)
+    listing, closing = len(set(_letters(heads))) > 1, _last_sentence(text)
     concluded = _CONCLUDES.search(closing) or (closing == text and not heads)
     named = set(_letters(_MARKED.finditer(closing)))
     if (
@@ -131,14 +143,16 @@ def _unstated_letters(text: str) -> set[str]:
     ):
         return named
     if listing or not heads or heads[0].start() > 0:
-        return set()
+        clause = re.split(r"[,;]|\bbut\b", closing)[-1]
+        ends = re.search(r"\([A-J]\)[.!]?\Z", clause) and not _DOUBTED.search(clause)
+        return set(_letters(_MARKED.finditer(clause))) if ends else set()
     line = text.partition("\n")[0]
     if re.match(r"\s*(?:is|can|does|would|seems)\b", rest := line[heads[0].end() :]):
         return set() if _DOUBTED.search(rest) else set(_letters(_MARKED.finditer(line)))
-    return {*_letters(iter(heads[:1])), *_letters(_MARKED.finditer(line))}
+    return {*_letters(heads[:1]), *_letters(_MARKED.finditer(line))}
 
 
-def _letters(matches: Iterator[re.Match[str]]) -> Iterator[str]:
+def _letters(matches: Iterable[re.Match[str]]) -> Iterator[str]:
     return (next(filter(None, found.groups())).upper() for found in matches)
 
 

@@ -21,6 +21,7 @@ from meanfield.data.tables import numbers, origin, require, where
 _PER_STATE = re.compile(r"(.+)\[(.+)\]")
 # Probabilities that were rounded to two places still pass.
 _SUM_TOLERANCE = 0.025
+_ROUND_OFF = 1e-15
 
 
 def respell_state_columns(table: pd.DataFrame, given: Sequence[str] | None) -> None:
@@ -143,5 +144,6 @@ def _check_probabilities(table: pd.DataFrame, columns: list[str]) -> None:
             f"{where(table, off)[0]}: {listing(columns)} sum to {total[off][0]:.4g}. "
             "Scale them to sum to 1."
         )
-    for column in columns:
-        table[column] = table[column] / total
+    if (np.abs(total - 1) > _ROUND_OFF).any():
+        for column in columns:
+            table[column] = table[column] / total

@@ -2,6 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import reduce
+from itertools import chain
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from meanfield.data.codes import factorize, groups, positions
 from meanfield.data.errors import InputError
 from meanfield.data.tables import where
 from meanfield.inference.columns import columns_read
@@ -87,32 +91,55 @@ def collapse(
         *(counted if factors & {"share", "count", "degree", "log_degree"} else []),
         *(["u"] if "u" in factors else []),
     ]
-    cell = _groups([question, *(rows[column] for column in [*needed, *traits])])
-    examples = np.unique(cell, return_index=True)[1]
+    cell, examples = groups([question, *(rows[column] for column in [*needed, *traits])])
     features, offset = _features(rows.iloc[examples], terms, states, traits)
 
-    k = len(states)
     weight = rows["weight"].to_numpy(float) if "weight" in rows else np.ones(len(rows))
     if probabilities:
-        chances = rows[[f"p_{state}" for state in states]].to_numpy(float)
-        chances = _among_available(chances, offset[cell] == 0, rows)
         asked = [rows[c] for c in ("question", *situation, *traits) if c in rows]
-        cluster = _groups([*asked, *chances.round(6).T])
+        chances = _among_available(rows, states, offset == 0, cell)
+        cluster = groups(chain(asked, (column.round(6) for column in chances)))[0]
         prompts = int(cluster.max()) + 1
         # Probabilities that are all 0 or 1 are only answers in another form.
-        draws = 1.0 if np.isin(chances, (0, 1)).all() else DRAWS_PER_PROMPT
-        worth = draws * prompts / weight.sum()
-        amounts = (worth * weight[:, None] * chances).ravel()
-        places = np.repeat(cluster, k), (k * cell[:, None] + np.arange(k)).ravel()
+        certain = all(((column == 0) | (column == 1)).all() for column in chances)
+        worth = (1.0 if certain else DRAWS_PER_PROMPT) * prompts / weight.sum()
+        parts = (
+            _tally(worth * weight * column, cluster, cell, state, offset.shape)
+            for state, column in enumerate(chances)
+        )
+        clusters = reduce(add, parts)
     else:
-        cluster = pd.factorize(rows["run"])[0] if "run" in rows else np.zeros(len(rows), dtype=int)
-        prompts, worth, amounts = None, 1.0, weight
-        places = cluster, k * cell + pd.Index(states).get_indexer(rows["to"])
-    clusters = sparse.csr_array((amounts, places), shape=(cluster.max() + 1, k * len(examples)))
-    chosen = clusters.sum(0).reshape(-1, k)
+        cluster = factorize(rows["run"])[0] if "run" in rows else np.zeros(len(rows), dtype=int)
+        prompts, worth = None, 1.0
+        clusters = _tally(weight, cluster, cell, positions(rows["to"], states), offset.shape)
+    chosen = clusters.sum(0).reshape(offset.shape)
     return Cells(
-        tuple(terms), features, offset, chosen, question[examples], clusters, prompts, worth
+        tuple(terms),
+        features,
+        offset,
+        chosen,
+        question[examples].astype(int),
+        clusters,
+        prompts,
+        worth,
     )
+
+
+def _tally(
+    amounts: np.ndarray, cluster: np.ndarray, cell: np.ndarray, state: Any, shape: tuple[int, ...]
+) -> sparse.csr_array:
+    """`amounts` as [cluster, cell × state]."""
+    clusters, places = int(cluster.max()) + 1, shape[0] * shape[1]
+    place = cell * np.array(shape[1], dtype=np.int32 if places < 2**31 else np.int64) + state
+    if clusters * places <= len(amounts):
+        sums = np.bincount(cluster.astype(np.int64) * places + place, amounts, clusters * places)
+        return sparse.csr_array(sums.reshape(clusters, places))
+    if (cluster[1:] < cluster[:-1]).any():
+        return sparse.csc_array((amounts, (cluster, place)), (clusters, places)).tocsr()
+    # Rows in order of cluster are this format already, whose repeated entries add up.
+    starts = np.searchsorted(cluster, np.arange(clusters + 1, dtype=cluster.dtype))
+    entries = (amounts.copy(), place, starts.astype(place.dtype))
+    return sparse.csr_array(entries, (clusters, places))
 
 
 def _features(
@@ -120,12 +147,13 @@ def _features(
 ) -> tuple[np.ndarray, np.ndarray]:
     n, k = len(rows), len(states)
     # Every column is offered, so that a misspelt one gets a suggestion.
-    columns = {column: rows[column].to_numpy() for column in rows.columns}
+    columns: dict[str, Any] = dict(rows.items())
+    columns |= {column: rows[column].to_numpy() for column in ("u", *read) if column in rows}
     # An option that is not available needs no attributes.
     columns |= {column: rows[column].fillna(0).to_numpy() for column in read if column[-1] == "]"}
     traits = algebra.numeric_traits(terms, states, columns)
     counts = rows.reindex(columns=[f"n_{state}" for state in states], fill_value=0).to_numpy(float)
-    current = pd.Index(states).get_indexer(rows["from"]) if "from" in rows else 0
+    current = positions(rows["from"], states) if "from" in rows else 0
     features = np.empty((n, k, len(terms)))
     for j, term in enumerate(terms):
         value = algebra.feature(term, states, counts.T, columns.get("u", 0.0), traits)
@@ -137,17 +165,15 @@ def _features(
     return features * allowed[..., None], np.where(allowed, 0.0, _RULED_OUT)
 
 
-def _among_available(chances: np.ndarray, allowed: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-    total = (chances * allowed).sum(1, keepdims=True)
+def _among_available(
+    rows: pd.DataFrame, states: Sequence[str], allowed: np.ndarray, cell: np.ndarray
+) -> list[np.ndarray]:
+    """Each state's probability in each row, given that an available state is chosen."""
+    chances = [rows[f"p_{state}"].to_numpy(float) for state in states]
+    if allowed.all():
+        return chances
+    chances = [column * open_[cell] for column, open_ in zip(chances, allowed.T, strict=True)]
+    total = reduce(add, chances)
     if (total == 0).any():
         raise InputError(f"{where(rows, total == 0)[0]}: no available state has any probability.")
-    return chances * allowed / total
-
-
-def _groups(columns: Sequence[Any]) -> np.ndarray:
-    """A number for each row, the same for rows that agree in every column."""
-    key = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        key = pd.factorize(key * len(values) + codes)[0]
-    return key
+    return [column / total for column in chances]

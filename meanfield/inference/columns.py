@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
+from pandas.api.types import is_list_like, is_numeric_dtype
 
+from meanfield.data.cells import report_lookalikes
+from meanfield.data.codes import factorize
 from meanfield.data.errors import InputError, suggestion
+from meanfield.data.log import Log
 from meanfield.data.tables import numbers, origin, require
 from meanfield.kernels import terms as algebra
 
@@ -18,6 +22,16 @@ def columns_read(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]
             per_state = [f"{factor.name}[{state}]" for state in states]
             columns += [factor.name] if factor.name in rows else [c for c in per_state if c in rows]
     return list(dict.fromkeys(columns))
+
+
+def columns_needed(log: Log, terms: Sequence[str]) -> list[str] | None:
+    """All that a fit of `terms` may read. None, for every column, if one may be misspelt."""
+    named = {f.name for term in terms for f in algebra.parse(term) if f.is_trait}
+    traits = [c for c in log.traits if c in named or c.partition("[")[0] in {*named, "available"}]
+    if named - {*traits, *(column.partition("[")[0] for column in traits)}:
+        return None
+    per_state = [f"{kind}_{state}" for kind in "np" for state in log.states]
+    return ["run", "question", "from", "to", "u", "weight", *per_state, *traits]
 
 
 def check_columns(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str]) -> None:
@@ -34,6 +48,8 @@ def check_columns(rows: pd.DataFrame, terms: Sequence[str], states: Sequence[str
         if column.endswith("]"):
             barred = f"available[{column[column.index('[') + 1 :]}"
             numbers(rows, column, blank=(rows[barred] == 0).to_numpy() if barred in rows else False)
+        elif not is_numeric_dtype(rows[column]):
+            report_lookalikes(factorize(rows[column])[1], origin(rows), f'values of "{column}"')
 
 
 def _check_trait(rows: pd.DataFrame, term: str, factor: algebra.Factor) -> None:
@@ -43,7 +59,7 @@ def _check_trait(rows: pd.DataFrame, term: str, factor: algebra.Factor) -> None:
             f'term "{term}": the column "{factor.name}" of {origin(rows)} holds lists. '
             "Name a column with one number or label in each row."
         )
-    values = rows[factor.name].drop_duplicates()
+    values = pd.Series(np.asarray(factorize(rows[factor.name])[1]))
     if factor.level is None:
         # A column of words gets the kernel's advice, to name one of its values.
         if pd.to_numeric(values, errors="coerce").notna().any():

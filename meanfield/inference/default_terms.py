@@ -19,12 +19,13 @@ def intercepts(states: Sequence[str]) -> list[str]:
 
 def default_terms(log: Log) -> list[str]:
     """Intercepts, inertia, conformity and u; for a run folder, also its traits and degrees."""
-    rows, states = log.transitions, log.states
+    states = log.states
     traits = [] if log.manifest is None else log.manifest["traits"]
+    rows = log.compact(["from", f"n_{states[0]}", "u", *traits])[0]
     terms = intercepts(states)
     terms += ["stay"] if "from" in rows else []
     terms += ["share"] if f"n_{states[0]}" in rows else []
-    terms += [n for n in per_state_names(list(rows), states) if n not in ("available", *BUILT_IN)]
+    terms += [n for n in per_state_names(log.traits, states) if n not in ("available", *BUILT_IN)]
     factors = [factor for trait in traits for factor in _factors(rows[trait], trait)]
     if "u" in rows and rows["u"].nunique() > 1:
         factors = ["u", *factors, *(f"{factor}*u" for factor in factors)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import PurePath
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from meanfield.data.codes import factorize, positions
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.log import Log
 from meanfield.data.tables import origin, where
 from meanfield.inference.cells import Cells, collapse
-from meanfield.inference.columns import check_columns
+from meanfield.inference.columns import check_columns, columns_needed
 from meanfield.inference.default_terms import default_terms, first_answer_terms
 from meanfield.inference.identification import identified
 from meanfield.kernels.terms import check_terms
@@ -26,22 +28,27 @@ class Design:
     """A log's decisions as cells.
 
     Attributes:
-        moves: The transitions that carry any weight.
+        stored: The transitions that carry any weight, as `stored_decisions` gives them.
         parts: Their cells, and then those of the first answers, if there are any.
         questions: The labels that `Cells.question` counts, or none if questions are pooled.
     """
 
     log: Log
-    moves: pd.DataFrame
+    stored: pd.DataFrame
     parts: list[Cells]
     questions: list[str]
+
+    @cached_property
+    def moves(self) -> pd.DataFrame:
+        """The same transitions with every column, as `Log.transitions` gives them."""
+        return decisions(self.log)[0]
 
     def notes(self) -> dict[str, Any]:
         """The `clock`, `ranges` and `provenance` of a kernel that is fitted to this."""
         return {
             "clock": self.log.clock,
-            "ranges": _ranges(self.moves, self.log.states),
-            "provenance": _provenance(self.log, self.moves, self.parts[0]),
+            "ranges": _ranges(self.stored, self.log.states),
+            "provenance": _provenance(self.log, self.stored, self.parts[0]),
         }
 
 
@@ -53,9 +60,10 @@ def design(
     probabilities: bool = True,
 ) -> Design:
     """Check the arguments, which are those of `fit`, and collapse the log."""
-    moves, firsts = decisions(log)
-    states = log.states
+    states = _as_log(log).states
     named = [] if terms is None else as_terms(terms, states)
+    wanted = named or default_terms(log)
+    moves, firsts = stored_decisions(log, columns_needed(log, wanted))
     if effects is not None and effects not in _EFFECTS:
         raise InputError(f'effects "{effects}" is unknown. {suggestion(effects, _EFFECTS)}')
     by_question = effects == "question" or (effects == "auto" and terms is None)
@@ -63,7 +71,6 @@ def design(
     if effects == "question" and not questions:
         notice(f"{origin(moves)} has only one question, so no question effects are fitted.")
 
-    wanted = named or default_terms(log)
     if questions and f"to={states[0]}" not in wanted:
         wanted = [*wanted, f"to={states[0]}"]
     check_columns(moves, wanted, states)
@@ -81,10 +88,16 @@ def design(
 
 def decisions(log: Log) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The transitions and first answers that carry any weight."""
-    if not isinstance(log, Log):
-        raise InputError(f"log is a {type(log).__name__}. Give what meanfield.read_log returns.")
-    moves, firsts = log.transitions, log.first_answers
-    if "weight" in moves:
+    moves, firsts = stored_decisions(log)
+    return log.expand(moves), log.expand(firsts)
+
+
+def stored_decisions(
+    log: Log, columns: Sequence[str] | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`decisions` as `Log.compact` gives them, which is far cheaper for a long log."""
+    moves, firsts = _as_log(log).compact(None if columns is None else [*columns, "to", "weight"])
+    if "weight" in moves and not (moves["weight"].all() and firsts["weight"].all()):
         moves, firsts = moves[moves["weight"] > 0], firsts[firsts["weight"] > 0]
     if moves.empty:
         raise InputError(
@@ -117,7 +130,7 @@ def question_column(rows: pd.DataFrame) -> str | None:
 def question_labels(rows: pd.DataFrame) -> list[str]:
     """The questions' labels, or none if there are not several."""
     column = question_column(rows)
-    labels = [] if column is None else rows[column].unique().tolist()
+    labels = [] if column is None else factorize(rows[column])[1].tolist()
     return labels if len(labels) > 1 else []
 
 
@@ -129,9 +142,9 @@ def cells_of(
     probabilities: bool,
 ) -> Cells:
     """`rows` collapsed, each of `questions` apart from the others."""
-    question = np.zeros(len(rows), dtype=int)
+    question = np.broadcast_to(0, len(rows))
     if questions:
-        question = pd.Index(questions).get_indexer(rows[question_column(rows)])
+        question = positions(rows[question_column(rows)], questions)
     probabilities = probabilities and all(f"p_{state}" in rows for state in states)
     if probabilities and (blank := rows[f"p_{states[0]}"].isna()).any():
         probabilities = False
@@ -142,11 +155,22 @@ def cells_of(
     return collapse(rows, terms, states, question=question, probabilities=probabilities)
 
 
+def _as_log(log: Log) -> Log:
+    if not isinstance(log, Log):
+        raise InputError(f"log is a {type(log).__name__}. Give what meanfield.read_log returns.")
+    return log
+
+
+@cache
+def _version() -> str:
+    return metadata.version("llm-meanfield")
+
+
 def _ranges(rows: pd.DataFrame, states: Sequence[str]) -> dict[str, list[float]]:
-    seen = {"u": rows["u"]} if "u" in rows else {}
+    seen = {"u": rows["u"].to_numpy()} if "u" in rows else {}
     if f"n_{states[0]}" in rows:
-        seen["degree"] = sum(rows[f"n_{state}"] for state in states)
-    return {name: values.agg(["min", "max"]).tolist() for name, values in seen.items()}
+        seen["degree"] = sum((rows[f"n_{s}"].to_numpy() for s in states), np.zeros(1, dtype=int))
+    return {name: [values.min().item(), values.max().item()] for name, values in seen.items()}
 
 
 def _provenance(log: Log, rows: pd.DataFrame, cells: Cells) -> dict[str, Any]:
@@ -158,6 +182,6 @@ def _provenance(log: Log, rows: pd.DataFrame, cells: Cells) -> dict[str, Any]:
         "runs": len(log.runs),
         "transitions": float(rows["weight"].sum()) if "weight" in rows else len(rows),
         "prompts": cells.prompts,
-        "version": metadata.version("llm-meanfield"),
+        "version": _version(),
     }
     return {key: value for key, value in about.items() if value is not None}

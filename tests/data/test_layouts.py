@@ -166,6 +166,7 @@ MATRICES = {
     "flags": (MATRIX.astype(bool).to_csv(header=False, index=False), [0, 1, 2]),
     "labelled": (MATRIX.to_csv(), "abc"),
     "corner": ("Who tells whom\n" + MATRIX.to_csv(index_label="from", sep=";"), "abc"),
+    "lettered": (MATRIX.set_axis(list("uvw")).set_axis(list("uvw"), axis=1).to_csv(), "uvw"),
     "shuffled": (MATRIX[list("cab")].to_csv(), "abc"),
     "blank zeros": (MATRIX.to_csv().replace("0", ""), "abc"),
     "numbered": (pd.DataFrame(MATRIX.to_numpy()).to_csv(), "012"),
@@ -188,6 +189,12 @@ def test_adjacency_matrices_in_memory_and_in_a_workbook(tmp_path):
     for source in (MATRIX, MATRIX[list("cab")], tmp_path / "m.xlsx"):
         assert set(read_graph(source).edges) == {("a", "b"), ("a", "c"), ("b", "c")}
     assert set(read_graph(MATRIX.to_numpy()).edges) == {(0, 1), (0, 2), (1, 2)}
+
+
+def test_a_symmetric_first_row_is_not_taken_for_labels(tmp_path):
+    (tmp_path / "m.csv").write_text("0,2,3\n2,0,0\n3,0,0\n")
+    with pytest.warns(Notice, match="weights are ignored"):
+        assert set(read_graph(tmp_path / "m.csv").edges) == {(0, 1), (1, 0), (0, 2), (2, 0)}
 
 
 def test_a_square_edge_list_is_no_matrix(tmp_path):

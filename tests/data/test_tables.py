@@ -62,6 +62,21 @@ def test_parquet_and_json_read_the_same(tmp_path):
     assert_is_the_sample(read(tmp_path / "t.json", frame.to_json(orient="records")))
 
 
+@pytest.mark.parametrize("index", [["agent"], ["agent", "answer"], ["u", "agent"]], ids=str)
+def test_parquet_keeps_a_named_index(tmp_path, index):
+    frame = read(tmp_path / "t.csv", PLAIN)
+    assert_is_the_sample(read(tmp_path / "t.parquet", frame.set_index(index).to_parquet()))
+
+
+def test_parquet_may_be_packed_or_in_parts(tmp_path):
+    frame = read(tmp_path / "t.csv", PLAIN).iloc[[0, 1, 2]].set_axis([5, 9, 2])
+    assert_is_the_sample(read(tmp_path / "t.parquet.gz", gzip.compress(frame.to_parquet())))
+    (folder := tmp_path / "parts.parquet").mkdir()
+    frame[:2].to_parquet(folder / "0.parquet", index=False)
+    frame[2:].to_parquet(folder / "1.parquet", index=False)
+    assert_is_the_sample(read_table(folder, labels=["agent", "answer"]))
+
+
 def test_a_frame_is_left_as_it_was_and_whole_numbers_become_plain_labels():
     frame = pd.DataFrame({"Agent": [1.0, 2.0, np.nan]})
     before = frame.copy()
