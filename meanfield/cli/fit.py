@@ -5,17 +5,13 @@ from typing import Annotated
 
 import typer
 
+from meanfield.cli import logs
 from meanfield.cli.output import JsonOption, print_json, spinner
 
 
 def fit(
-    log: Annotated[
-        Path, typer.Argument(metavar="LOG", help="A run folder, transitions or answers table.")
-    ],
-    edges: Annotated[
-        str | None,
-        typer.Option(metavar="FILE|complete", help="Who speaks to whom, for an answers table."),
-    ] = None,
+    log: logs.LogArgument,
+    edges: logs.EdgesOption = None,
     terms: Annotated[
         list[str] | None,
         typer.Option(metavar="TERM,…", help="The terms to fit. By default, what the log supports."),
@@ -27,9 +23,30 @@ def fit(
             help="Whether questions differ. With auto, they do unless --terms is given.",
         ),
     ] = "auto",
-    states: Annotated[
-        str | None, typer.Option(metavar="STATE,…", help="The states, the baseline last.")
+    ridge: Annotated[
+        float | None, typer.Option(min=0, help="Shrink all terms but the intercepts.")
     ] = None,
+    kind: Annotated[
+        str, typer.Option(metavar="logit|table|nested|mixed|neural", help="The kind of kernel.")
+    ] = "logit",
+    by: Annotated[
+        str | None, typer.Option(metavar="TRAIT,…", help="The traits that a table tells apart.")
+    ] = None,
+    nest: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STATE,…", help="Similar states, for a nested logit. Repeatable."),
+    ] = None,
+    random: Annotated[
+        str | None,
+        typer.Option(metavar="TERM,…", help="Terms that differ between agents, in a mixed logit."),
+    ] = None,
+    embeddings: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A vector for each question, for a neural kernel."),
+    ] = None,
+    states: logs.StatesOption = None,
+    columns: logs.ColumnsOption = None,
+    leading_wrong: logs.LeadingWrongOption = False,
     probabilities: Annotated[
         bool,
         typer.Option(
@@ -46,18 +63,27 @@ def fit(
     Examples:
       meanfield fit runs/demo --out kernel.json
       meanfield fit answers.csv --edges complete --terms "to=T,stay,share"
+      meanfield fit runs/demo --kind nested --nest H,D
     """
     with spinner("Reading the log"):
-        from meanfield.data.log import read_log
-
         if out is not None:
             require_replaceable(out)
-        read = read_log(log, edges=edges, states=None if states is None else _split([states]))
+        read = logs.open_log(log, edges, states, columns, leading_wrong)
     with spinner("Fitting"):
         from meanfield.inference.fit import fit as fit_log
 
-        named = _split(terms) if terms else None
-        result = fit_log(read, named, effects=effects, probabilities=probabilities)
+        result = fit_log(
+            read,
+            logs.split(",".join(terms)) if terms else None,
+            effects=effects,
+            probabilities=probabilities,
+            ridge=ridge,
+            kind=kind,
+            by=None if by is None else logs.split(by),
+            nests=[logs.split(text) for text in nest] if nest else None,
+            random=None if random is None else logs.split(random),
+            embeddings=embeddings,
+        )
     if out is not None:
         result.kernel.save(out)
     if json:
@@ -65,10 +91,6 @@ def fit(
         print_json({"loglik": result.loglik, "summary": result.summary(), "kernel": kernel})
     else:
         print(result if out is None else f"{result}\nSaved the kernel to {out}")
-
-
-def _split(lists: list[str]) -> list[str]:
-    return [item.strip() for text in lists for item in text.split(",") if item.strip()]
 
 
 def require_replaceable(out: Path) -> None:

@@ -6,19 +6,18 @@ from typing import Annotated, Any
 
 import typer
 
+from meanfield.cli import logs
 from meanfield.cli.output import JsonOption, print_json, progress
 
 REPORT = "report.html"
 
 
 def report(
-    log: Annotated[
-        Path, typer.Argument(metavar="LOG", help="A run folder, transitions or answers table.")
-    ],
-    edges: Annotated[
-        str | None,
-        typer.Option(metavar="FILE|complete", help="Who speaks to whom, for a table."),
-    ] = None,
+    log: logs.LogArgument,
+    edges: logs.EdgesOption = None,
+    states: logs.StatesOption = None,
+    columns: logs.ColumnsOption = None,
+    leading_wrong: logs.LeadingWrongOption = False,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -40,7 +39,8 @@ def report(
     log = log.expanduser()
     out = out or (log / REPORT if log.is_dir() else Path(REPORT))
     with progress("Analysing") as advance:
-        written = write_report(log, out.expanduser(), edges=edges, progress=advance)
+        reading = logs.reading(states, columns, leading_wrong)
+        written = write_report(log, out.expanduser(), edges=edges, progress=advance, **reading)
     print_summary(written.summary, json=json)
 
 

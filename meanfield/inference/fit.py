@@ -79,8 +79,8 @@ def note_pooling(log: Log, terms: Sequence[str]) -> None:
         what = "questions" if question_column(moves) == "question" else "runs"
         notice(
             f"This fit pools {len(questions):,} {what}, so it may overstate conformity: on an easy "
-            'question an agent is right, and so are its neighbours. A logit with effects="question" '
-            "allows for that."
+            "question an agent is right, and so are its neighbours. A logit fitted with "
+            'effects="question" allows for that.'
         )
 
 

@@ -70,9 +70,14 @@ def fit_ease(
     return EaseFit(estimates, sign * x[ends - 1], sign * ease)
 
 
-def marginal(parts: Sequence[Cells], questions: int, x: np.ndarray) -> Quadratic:
-    """The log-likelihood with the ease integrated out, at parameters laid out as in `fit_ease`."""
-    return _marginal(_split(parts, questions, x, [1.0] * len(parts)))[0]
+def marginal(
+    parts: Sequence[Cells], questions: int, x: np.ndarray, counts: np.ndarray | None = None
+) -> Quadratic:
+    """The log-likelihood with the ease integrated out, at parameters laid out as in `fit_ease`.
+
+    Each question is taken `counts` times, by default once.
+    """
+    return _marginal(_split(parts, questions, x, [1.0] * len(parts)), counts)[0]
 
 
 def eases(parts: Sequence[Cells], questions: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -106,12 +111,12 @@ class _Part:
         self.odds = utility[:, :1] - inclusive
         self.other_chances = np.exp(others - inclusive)
         self.other_chosen = chosen[:, 1:]
-        self.constant = float((self.other_chosen * (others - inclusive)).sum())
         self.features = cells.features
         cell = np.arange(len(chosen))
         self.by_question = sparse.csr_array(
             (np.ones(len(cell)), (self.question, cell)), shape=(questions, len(cell))
         )
+        self.constant = self.by_question @ (self.other_chosen * (others - inclusive)).sum(1)
 
     def along(self, z: np.ndarray) -> Float[np.ndarray, "3 question node"]:
         """The log-likelihood, its slope and minus its curvature in z."""
@@ -147,22 +152,34 @@ class _Part:
         return np.stack(scores, axis=-1), information
 
 
-def _marginal(parts: Sequence[_Part]) -> tuple[Quadratic, np.ndarray, np.ndarray]:
+def _marginal(
+    parts: Sequence[_Part], counts: np.ndarray | None = None
+) -> tuple[Quadratic, np.ndarray, np.ndarray]:
     """The marginal log-likelihood, each question's score, and each question's mean ease."""
     z, logs = _grid(parts)
-    weights = softmax(logs, axis=1)
+    chances = softmax(logs, axis=1)
+    counts = np.ones(len(z)) if counts is None else counts
+    weights = counts[:, None] * chances
     pairs = [part.derivatives(z, weights) for part in parts]
     at_nodes = np.concatenate([scores for scores, _ in pairs], axis=-1)
-    scores = np.einsum("qn,qnp->qp", weights, at_nodes)
+    scores = np.einsum("qn,qnp->qp", chances, at_nodes)
     # Louis's identity: the information with z known, less what not knowing it costs.
     spread = ((at_nodes - scores[:, None]) * np.sqrt(weights)[..., None]).reshape(z.size, -1)
     known = sparse.block_diag([information for _, information in pairs]).toarray()
-    value = logsumexp(logs, axis=1).sum() + sum(part.constant for part in parts)
-    return Quadratic(value, scores.sum(0), known - spread.T @ spread), scores, (weights * z).sum(1)
+    value = counts @ _by_question(parts, logs)
+    return (
+        Quadratic(value, counts @ scores, known - spread.T @ spread),
+        scores,
+        (chances * z).sum(1),
+    )
 
 
 def _evidence(parts: Sequence[_Part]) -> float:
-    return float(logsumexp(_grid(parts)[1], axis=1).sum() + sum(part.constant for part in parts))
+    return float(_by_question(parts, _grid(parts)[1]).sum())
+
+
+def _by_question(parts: Sequence[_Part], logs: np.ndarray) -> np.ndarray:
+    return logsumexp(logs, axis=1) + sum(part.constant for part in parts)
 
 
 def _grid(parts: Sequence[_Part]) -> tuple[np.ndarray, np.ndarray]:

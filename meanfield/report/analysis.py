@@ -11,6 +11,7 @@ from meanfield.data.errors import InputError, SolverError
 from meanfield.data.log import Log
 from meanfield.inference.fit import fit
 from meanfield.inference.result import Fit
+from meanfield.report.backtests import backtest_some
 from meanfield.report.forecasts import HeldOut, forecast_held_out
 from meanfield.report.outlook import Outlook, require_control, trace
 from meanfield.report.runs import UnavailableError, describe_runs, observed_shares
@@ -35,6 +36,7 @@ class Analysis:
         runs: Each run's question, u and seed.
         observed: Each run's shares by time.
         fit: To all the runs. `held_out` has a kernel of its own.
+        backtest: Of a sample of the runs.
     """
 
     log: Log
@@ -43,6 +45,7 @@ class Analysis:
     fit: Fit | None = None
     network: Network | None = None
     held_out: HeldOut | None = None
+    backtest: pd.DataFrame | None = None
     outlook: Outlook | None = None
     missing: dict[str, str] = field(default_factory=dict)
 
@@ -53,7 +56,7 @@ class Analysis:
 
 
 def analyse(log: Log, progress: Progress = lambda done, total: None) -> Analysis:
-    """Fit the log, forecast runs held out from a second fit, and trace the equilibria."""
+    """Fit the log, forecast held-out runs, backtest some, and trace the equilibria."""
     found = Analysis(log, describe_runs(log))
     progress(0, 10)
     with _part(found, "observed"):
@@ -66,7 +69,12 @@ def analyse(log: Log, progress: Progress = lambda done, total: None) -> Analysis
     with _part(found, "forecast", needs=["observed", "law", "network"]):
         if found.fit and found.network:
             found.held_out = forecast_held_out(
-                log, found.runs, found.observed, lambda done: progress(1 + 5 * done, 10)
+                log, found.runs, found.observed, lambda done: progress(1 + 3 * done, 10)
+            )
+    with _part(found, "backtest", needs=["observed", "law", "network"]):
+        if found.fit and found.network:
+            found.backtest = backtest_some(
+                log, found.runs, lambda done, total: progress(4 + 3 * done / total, 10)
             )
     with _part(found, "equilibria", needs=["law", "network"]):
         if found.fit:

@@ -11,6 +11,7 @@ from typing import Any
 from meanfield.data.errors import InputError
 from meanfield.data.log import read_log
 from meanfield.data.notices import once_each
+from meanfield.inference.forecasting.backtest import by_method
 from meanfield.kernels.logit import Logit
 from meanfield.report.analysis import Progress, analyse
 from meanfield.report.law import effects
@@ -35,11 +36,15 @@ def write_report(
     *,
     edges: str | None = None,
     progress: Progress = lambda done, total: None,
+    **reading: Any,
 ) -> Report:
-    """Analyse the log at `source` and write the page to `out`, which may be an earlier report."""
+    """Analyse the log at `source` and write the page to `out`, which may be an earlier report.
+
+    `reading` holds further arguments of `read_log`.
+    """
     _require_replaceable(out)
     with once_each() as notices:
-        found = analyse(read_log(source, edges=edges), progress)
+        found = analyse(read_log(source, edges=edges, **reading), progress)
     law = effects(found.fit, found.log) if found.fit else []
     _write(out, render(found, law, source.resolve().name, notices))
     scores = None
@@ -50,6 +55,7 @@ def write_report(
         "report": out,
         "findings": findings(found, law),
         "scores": scores,
+        "backtest": None if found.backtest is None else by_method(found.backtest).T.to_dict(),
         "missing": found.missing,
         "notices": notices,
     }

@@ -5,9 +5,11 @@ from importlib import metadata
 
 import jinja2
 
+from meanfield.inference.forecasting.backtest import by_method
 from meanfield.plots.style import state_colours
 from meanfield.report import figures, wording
 from meanfield.report.analysis import Analysis
+from meanfield.report.backtests import METHODS, TRAIN
 from meanfield.report.forecasts import REPLICAS
 from meanfield.report.law import Effect
 from meanfield.report.scores import score
@@ -35,6 +37,9 @@ def render(found: Analysis, law: list[Effect], name: str, notices: Sequence[str]
         reach=max((max(-effect.low, effect.high) for effect in law), default=0) or 1,
         scores=score(held_out.forecasts) if held_out else None,
         replicas=REPLICAS,
+        backtest=None if found.backtest is None else by_method(found.backtest),
+        methods=METHODS,
+        train=TRAIN,
         run_panels=figures.run_panels(found),
         diagram_panels=figures.diagram_panels(outlook) if outlook else [],
         network_panels=figures.network_panels(network, log.states, unit) if network else [],

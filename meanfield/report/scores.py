@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from meanfield.inference.forecasting.scores import coverage
+
 
 @dataclass(frozen=True)
 class Forecast:
@@ -51,11 +53,11 @@ def score(forecasts: Sequence[Forecast]) -> pd.DataFrame:
 
 
 def _score(forecast: Forecast) -> dict[str, float]:
-    later, (low, high) = forecast.observed[1:], forecast.band[:, 1:]
+    later = forecast.observed[1:]
     return {
         "mean_field": np.abs(forecast.mean_field[1:] - later).mean(),
         "simulator": np.abs(forecast.simulator[1:] - later).mean(),
         "no_change": np.abs(forecast.observed[0] - later).mean(),
         "chance": forecast.chance,
-        "coverage": ((low - 1e-9 <= later) & (later <= high + 1e-9)).mean(),
+        "coverage": coverage(later, forecast.band[:, 1:]),
     }

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.log import Log
+from meanfield.inference.forecasting.backtest import by_method
 from meanfield.report.analysis import Analysis
 from meanfield.report.forecasts import HeldOut
 from meanfield.report.law import Effect
@@ -16,6 +17,8 @@ _GRADED = {"T": "right", "H": "wrong", "D": "doesn't know"}
 _FAR = 0.05
 # A forecast that keeps this much of the baseline's error has gained little.
 _LITTLE = 0.8
+# A 90% band that holds less than this misleads.
+_NARROW = 0.85
 
 
 def counted(number: float, noun: str) -> str:
@@ -38,6 +41,8 @@ def findings(found: Analysis, law: list[Effect]) -> dict[str, str]:
         said["forecast"] = _skill(found.held_out)
     elif found.observed:
         said["forecast"] = f"None was tested. {found.missing['forecast']}"
+    if found.backtest is not None:
+        said["backtest"] = _backtest(found.backtest)
     said["law"] = _law(law) if law else f"None was fitted. {found.missing['law']}"
     if found.outlook:
         said["equilibria"] = _tipping(found.outlook)
@@ -88,7 +93,7 @@ def misses(scores: pd.DataFrame) -> list[str]:
             "The mean field is further off than the simulator, which uses the same law but knows "
             "who is next to whom. Prefer the simulator on networks like these."
         )
-    if mean["coverage"] < 0.85:
+    if mean["coverage"] < _NARROW:
         said.append("The simulator's band is too narrow: real runs stray further than it allows.")
     if (far := scores["simulator"] > _FAR).any():
         said.append(
@@ -145,6 +150,22 @@ def _skill(held_out: HeldOut) -> str:
     if (best := min(mean["simulator"], mean["mean_field"])) >= _LITTLE * mean["no_change"]:
         said += " That is little gain." if best < mean["no_change"] else " That is no gain."
     return f"{said} The simulator's 90% band held {mean['coverage']:.0%} of the observations."
+
+
+def _backtest(table: pd.DataFrame) -> str:
+    mean = by_method(table)
+    kl, covered = mean["kl"], mean.loc["best", "coverage"]
+    said = (
+        f"Learning from only the start of each of {counted(table['run'].nunique(), 'run')}, the "
+        f"default forecaster scored a KL divergence of {kl['best']:.3f} on the rest, against "
+        f"{kl['paper-logit']:.3f} for the paper's logit and {kl['persistence']:.3f} for assuming "
+        f"that nothing changes. Its 90% band held {covered:.0%} of the observations."
+    )
+    if kl["best"] > kl.min():
+        said += f" Here {kl.idxmin()} did better."
+    if covered < _NARROW:
+        said += " That band is too narrow for these runs."
+    return said
 
 
 def _law(law: list[Effect]) -> str:

@@ -1,0 +1,77 @@
+"""The backtest on real runs of flan-t5-base, beside the best that any forecaster could do."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from itertools import product
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+import meanfield as mf
+from benchmarks.measure import Row
+from collect.engines.cache import CachedEngine
+from collect.engines.local import LocalEngine
+from collect.studies.files import read_study
+from collect.studies.study import Study
+from collect.tasks.questions import STATES, Question
+from meanfield.inference.forecasting.backtest import by_method
+from meanfield.inference.forecasting.outcomes import central_band
+from meanfield.inference.forecasting.past import cases
+from meanfield.inference.forecasting.scores import scores
+
+_STUDIES = Path(__file__).parent / "studies"
+_CONTEXTS = ("supporting", "misleading", "irrelevant")
+_TRAIN = 150
+
+
+def backtest(name: str = "held-out") -> list[Row]:
+    """Collect a study (from the reply cache, after the first time) and score every method."""
+    path = _STUDIES / f"{name}.toml"
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "meanfield.cli", "collect", path, "--out", folder]
+        subprocess.run(command, check=True, capture_output=True)
+        log = mf.read_log(folder)
+    study, table = read_study(path), mf.backtest(log, _TRAIN)
+    kernels = {question.name: _true_kernel(study, question) for question in study.questions}
+    floor = []
+    for case in cases(log, _TRAIN):
+        kernel = kernels[case.seen.transitions["question"].iloc[0]]
+        runs = mf.simulate(kernel, case.wiring, case.start, case.times, replicas=2000).shares
+        floor.append(scores(case.observed, runs.mean(0), central_band(runs, 0.9)))
+    mean = by_method(pd.concat([table, pd.DataFrame(floor).assign(method="true kernel")]))
+    kl, covered = mean["kl"], mean.loc["best", "coverage"]
+    to_floor, to_paper = kl["best"] / kl["true kernel"], kl["best"] / kl["paper-logit"]
+    return [
+        *(
+            Row(f"{len(floor)} real runs: {method}", f"kl {row['kl']:.4f}", detail=_others(row))
+            for method, row in mean.iterrows()
+        ),
+        Row("kl of best ÷ true kernel", f"{to_floor:.2f}", "≤ 1.3", to_floor <= 1.3),
+        Row("kl of best ÷ paper-logit", f"{to_paper:.2f}", "≤ 0.2", to_paper <= 0.2),
+        Row("Coverage of the 90% band", f"{covered:.3f}", "0.85 to 0.95", 0.85 <= covered <= 0.95),
+    ]
+
+
+def _others(row: pd.Series) -> str:
+    return ", ".join(f"{name} {value:.3f}" for name, value in row.drop("kl").dropna().items())
+
+
+def _true_kernel(study: Study, question: Question) -> mf.Table:
+    """On the edge clock an agent is in one of 27 situations. The model is asked about each."""
+    situations = list(product(_CONTEXTS, STATES, STATES))
+    requests = [
+        study.prompt.request(question, question.passage(context, 1.0), own, [heard], Random(0))
+        for context, own, heard in situations
+    ]
+    with contextlib.closing(CachedEngine(LocalEngine(study.model, study.revision))) as engine:
+        replies = {ask: got for batch in engine.score(requests) for ask, got in batch.items()}
+    entries = pd.DataFrame(situations, columns=["context", "from", "heard"])
+    entries[[f"n_{state}" for state in STATES]] = np.equal.outer(list(entries["heard"]), STATES) * 1
+    logs = [replies[request].log_probabilities for request in requests]
+    entries[[f"p_{state}" for state in STATES]] = softmax(logs, axis=1)
+    return mf.Table(STATES, entries, by=["context"], clock="edge")

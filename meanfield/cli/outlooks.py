@@ -1,0 +1,112 @@
+"""The two forecasts that the command makes: from a log, and from a saved kernel."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from meanfield.cli import scenario
+from meanfield.data.errors import SolverError
+from meanfield.data.log import Log
+from meanfield.data.wiring import Wiring
+from meanfield.dynamics.extrapolation import usual_u
+from meanfield.dynamics.frames import state_columns
+from meanfield.dynamics.simulate import simulate
+from meanfield.dynamics.solve import solve
+from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.effects import over_questions
+
+_REPLICAS = 200
+
+
+class Asked(NamedTuple):
+    """The command's options."""
+
+    times: np.ndarray
+    u: float | None
+    start: Any
+    clock: str | None
+    question: str | None
+    stubborn: str | None
+    replicas: int | None
+    seed: int
+
+
+class Outlook(NamedTuple):
+    """A table, and how to present it. A terminal gets `heading` and the columns in `shown`."""
+
+    about: dict[str, Any]
+    table: pd.DataFrame
+    heading: str
+    shown: list[str]
+    draw: Callable[[Any], Any]
+
+
+def from_log(log: Log, wiring: Wiring, asked: Asked) -> Outlook:
+    """The default forecaster."""
+    from meanfield.inference.forecasting.forecast import forecast
+
+    made = forecast(log, wiring, **asked._asdict())
+    table = made.to_frame()
+    heading = (
+        f"{made}\n\nAt u = {made.u:g} on the {made.clock} clock. low, high: where 90% of runs fall."
+    )
+    about = {"states": made.states, "clock": made.clock, "u": made.u, "error": made.error}
+    shown = [name for name in table if not name.startswith("consensus")]
+    return Outlook(about, table, heading, shown, made.plot)
+
+
+def from_kernel(law: AbstractKernel, network: tuple[Any, ...], asked: Asked) -> Outlook:
+    """The mean field, and unless `replicas` is 0 the simulator too."""
+    times, start, u = asked.times, asked.start, usual_u(law) if asked.u is None else asked.u
+    weights = np.ones(law.batch_shape)
+    if not law.batch_shape:
+        law, weights = over_questions(law)
+    first = law.initial if start is None else None
+    graph, run, nodes, undirected = network
+    wiring, population = scenario.open_network(
+        graph, run, nodes, undirected, asked.stubborn, law, first
+    )
+    path = _whole(solve(law, population, start, times, u=u, clock=asked.clock))
+    shares = np.average(path.shares, axis=0, weights=weights)
+    columns = {"time": times} | state_columns("share", law.states, shares)
+    heading = (
+        f"At u = {u:g} on the {path.clock} clock. share: the mean field (error {path.error:.0e})."
+    )
+    simulated: dict[str, np.ndarray] = {}
+    if replicas := _REPLICAS if asked.replicas is None else asked.replicas:
+        options: Any = {"replicas": replicas, "seed": asked.seed, "stubborn": asked.stubborn}
+        runs = _whole(simulate(law, wiring, start, times, u=u, clock=asked.clock, **options))
+        simulated = _summary(runs.shares, weights)
+        for name, values in simulated.items():
+            columns |= state_columns(name, law.states, values)
+        columns["majority"] = np.average(runs.majority, axis=0, weights=weights)
+        heading += (
+            "\nsimulated, low, high: the mean and middle 90% of simulated runs, for this kernel."
+            f"\nmajority: the chance that more than half the agents are in {law.states[0]}."
+        )
+
+    def draw(ax: Any) -> Any:
+        from meanfield.plots.shares import plot_both
+
+        return plot_both(times, shares, [*simulated.values()], law.states, clock=path.clock, ax=ax)
+
+    about = {"states": law.states, "clock": path.clock, "u": u, "error": path.error}
+    return Outlook(about, pd.DataFrame(columns), heading, list(columns), draw)
+
+
+def _whole(result: Any) -> Any:
+    """An average over questions cannot leave one out."""
+    for draw, reason in result.failures.items():
+        raise SolverError(f"forecast failed for member {draw} of the kernel: {reason}")
+    return result
+
+
+def _summary(shares: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """The mean and middle 90% of runs [question, replica, time, state]."""
+    import numpy as np
+
+    runs, each = np.concatenate(shares), weights.repeat(shares.shape[1])
+    low, high = np.quantile(runs, [0.05, 0.95], axis=0, weights=each, method="inverted_cdf")
+    return {"simulated": np.average(runs, axis=0, weights=each), "low": low, "high": high}

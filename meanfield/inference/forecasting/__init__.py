@@ -1,0 +1,1 @@
+"""The default forecaster, from a log straight to outcomes, and its test against the past."""

@@ -1,0 +1,91 @@
+"""Which of a log's traits a forecast uses, and who has them in the network that is forecast."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from meanfield.data.cells import label
+from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.log import Log
+from meanfield.data.wiring import Wiring
+from meanfield.inference.forecasting.families import is_amount
+from meanfield.kernels.terms import BUILT_IN
+
+# More values than this make a name or an identifier, not a kind of agent.
+_MOST_VALUES = 12
+_DEALS = 8
+
+
+def agent_traits(log: Log, wiring: Wiring) -> list[str]:
+    """The traits that vary in the log, and that the network has or that set its agents apart."""
+    rows = log.to_frame()
+    usable = [name for name in log.traits if _is_usable(rows[name], name)]
+    return [name for name in usable if name in wiring.attributes or _sets_apart(rows, name)]
+
+
+def casts(
+    log: Log, wiring: Wiring, traits: Sequence[str], rng: np.random.Generator
+) -> list[Wiring]:
+    """The network, or several with the traits that it lacks dealt as they were in the log."""
+    rows = log.to_frame()
+    for name in (name for name in traits if name in wiring.attributes):
+        _check_values(wiring.attribute(name), rows[name], name)
+    lacking = [name for name in traits if name not in wiring.attributes]
+    if not lacking:
+        return [wiring]
+    notice(
+        f"The graph's nodes have no {listing(lacking)}, which is dealt at random in the log's "
+        "proportions. Who has what can matter greatly: set the attribute to forecast one placement."
+    )
+    agents = rows.drop_duplicates([c for c in ("run", "agent") if c in rows])[lacking]
+    agents, size = agents.sort_values(lacking), len(wiring.agents)
+    own = wiring.attributes.reindex(range(size))
+    dealt = []
+    for _ in range(_DEALS):
+        evenly = ((np.arange(size) + rng.random()) / size * len(agents)).astype(int)
+        hands = agents.iloc[rng.permutation(evenly)].reset_index(drop=True)
+        dealt.append(replace(wiring, attributes=own.join(hands)))
+    return dealt
+
+
+def _is_usable(column: pd.Series, name: str) -> bool:
+    """Whether a column varies, has no blanks, and can be written in a term."""
+    if name in BUILT_IN or {"*", "=", "["} & set(name) or name != name.strip():
+        return False
+    if column.isna().any() or (column.dtype == object and column.map(is_list_like).any()):
+        return False
+    values = column.unique()
+    if is_amount(column):
+        return len(values) > 1
+    return 1 < len(values) <= _MOST_VALUES and not any("*" in label(value) for value in values)
+
+
+def _sets_apart(rows: pd.DataFrame, name: str) -> bool:
+    """Whether a trait differs between the agents of a run, and is fixed for each."""
+    if "agent" not in rows:
+        return False
+    run = rows["run"] if "run" in rows else np.zeros(len(rows))
+    values = rows[name]
+    is_fixed = values.groupby([run, rows["agent"]]).nunique().max() == 1
+    return bool(is_fixed and values.groupby(run).nunique().max() > 1)
+
+
+def _check_values(asked: pd.Series, logged: pd.Series, name: str) -> None:
+    if is_amount(logged):
+        numbers = pd.to_numeric(asked, errors="coerce")
+        if numbers.min() < logged.min() or numbers.max() > logged.max():
+            notice(
+                f'This is extrapolation outside the fitted range: "{name}" goes beyond the '
+                f"{logged.min():g} to {logged.max():g} of the log."
+            )
+        return
+    known = [label(value) for value in logged.unique()]
+    for value in map(label, asked.unique()):
+        if value not in known:
+            raise InputError(
+                f'some nodes have {name} "{value}", which no agent in the log has. '
+                + suggestion(value, known)
+            )

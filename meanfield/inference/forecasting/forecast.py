@@ -1,0 +1,146 @@
+"""From a log straight to what a network will do."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from meanfield.data.clocks import choose_clock
+from meanfield.data.errors import InputError, SolverError, notice
+from meanfield.data.log import Log, read_log
+from meanfield.data.notices import once_each
+from meanfield.data.tables import Table, require_column
+from meanfield.data.wiring import Graph, Wiring, read_wiring
+from meanfield.dynamics.arguments import as_numbers, as_times, as_whole
+from meanfield.dynamics.extrapolation import usual_u
+from meanfield.dynamics.simulate import simulate
+from meanfield.dynamics.stubborn import Stubborn
+from meanfield.inference.design import decisions
+from meanfield.inference.forecasting.casting import agent_traits, casts
+from meanfield.inference.forecasting.laws import learn_laws
+from meanfield.inference.forecasting.outcomes import Forecast
+
+_DRAWS = 32
+# Over all runs: agents and edges times the time (a second or two's work), and the shares kept.
+_WORK, _KEPT = 4e6, 1e6
+_FEWEST_RUNS, _MOST_RUNS = 64, 16_384
+_LARGEST_GROUP = 2000
+
+
+def forecast(
+    log: Log,
+    graph: Graph | int,
+    times: Any,
+    *,
+    u: Any = None,
+    start: Any = None,
+    question: object = None,
+    clock: str | None = None,
+    stubborn: Stubborn = None,
+    nodes: Table | None = None,
+    probabilities: bool = True,
+    replicas: int | None = None,
+    seed: int = 0,
+) -> Forecast:
+    """Learn from a log, and forecast a network of such agents on questions like the log's.
+
+    It simulates the network under many laws that could have made the log, each on many
+    questions, so the bands allow for doubt about the law, for the question, and for chance.
+
+    Args:
+        log: From `read_log`.
+        graph: Anything `simulate` takes, or a number of agents who all hear each other.
+        times: When to report: in rounds, or in updates per agent.
+        u: The control: a number or a function of time. By default the middle of the log's range.
+        start: As in `simulate`. By default, agents answer first as those of the log did.
+        question: One of the log's questions, to forecast that alone.
+        clock: `"node"`, `"edge"` or `"rounds"`. By default the log's own, else `"node"`.
+        stubborn: Agents who speak and never change, as in `simulate`.
+        nodes: A table of node attributes.
+        probabilities: Learn from the model's own probabilities, where the log has them.
+        replicas: About how many runs to simulate in all. By default, fewer for a larger network.
+        seed: One seed gives one result on one kind of device.
+    """
+    log = _with_a_choice(log)
+    require_column(decisions(log)[0], "from", "A forecast needs agents who answer more than once.")
+    rng = np.random.default_rng(as_whole(seed, "seed", 0))
+    wiring, schedule = _wiring(graph, nodes), choose_clock(clock, log.clock)
+    times = as_times(times, schedule)
+    if u is not None and not callable(u) and as_numbers(u, "u").ndim:
+        raise InputError("forecast takes one u. Call it once for each, or use sweep.")
+    total = _affordable(wiring, times) if replicas is None else as_whole(replicas, "replicas", 1)
+
+    traits = agent_traits(log, wiring)
+    networks = casts(log, wiring, traits, rng)
+    laws = learn_laws(log, traits, probabilities=probabilities)
+    if start is None and len(laws.design.parts) == 1:
+        start = _earliest_shares(log)
+    # Each kernel has a cost of its own, except on the rounds clock.
+    most = (
+        1 if question is None and not laws.design.questions else 16 if schedule == "rounds" else 4
+    )
+    strata = int(np.clip(total // (2 * _DRAWS), 1, most))
+    each = -(-total // (2 * _DRAWS * strata))
+
+    runs = []
+    with once_each():
+        for network in networks:
+            shape = _DRAWS // len(networks), 2, 1
+            ranks = (np.arange(strata) + rng.random(shape)) / strata
+            kernels = laws.kernels(ranks.reshape(len(ranks), -1), question, rng)
+            u = usual_u(kernels) if u is None else u
+            options: Any = {
+                "replicas": each,
+                "seed": int(rng.integers(2**62)),
+                "stubborn": stubborn,
+            }
+            made = simulate(kernels, network, start, times, u=u, clock=schedule, **options)
+            for reason in made.failures.values():
+                raise SolverError(f"forecast failed: {reason}")
+            runs.append(made.shares)
+    shape = _DRAWS, 2, -1, len(times), len(log.states)
+    sampled = laws.sampled if question is None else None
+    return Forecast(log.states, schedule, times, u, np.concatenate(runs).reshape(shape), sampled)
+
+
+def _with_a_choice(log: Log) -> Log:
+    """A log in which all answers agree still shows that others are rare. Give those a state."""
+    if not isinstance(log, Log) or len(log.states) > 1:
+        return log
+    (only,) = log.states
+    other = {"T": "H", "H": "T", "D": "T"}.get(only, f"not {only}")
+    notice(f'Every answer in the log is "{only}". The forecast adds the state "{other}".')
+    rows = log.to_frame().drop(columns=f"p_{only}", errors="ignore").assign(**{f"n_{other}": 0})
+    return read_log(rows, states=["T", only] if other == "T" else [only, other], clock=log.clock)
+
+
+def _wiring(graph: Graph | int, nodes: Table | None) -> Wiring:
+    if not isinstance(graph, Integral):
+        return read_wiring(graph, nodes)
+    size = as_whole(graph, "the number of agents", 1)
+    if size > _LARGEST_GROUP:
+        raise InputError(
+            f"{size:,} agents who all hear each other are too many to simulate. Give at most "
+            f"{_LARGEST_GROUP:,}, a sparser graph, or use solve."
+        )
+    return read_wiring(sparse.csr_array(~np.eye(size, dtype=bool)), nodes)
+
+
+def _affordable(wiring: Wiring, times: np.ndarray) -> int:
+    work = (len(wiring.agents) + len(wiring.speakers)) * max(times.max(), 1)
+    return int(np.clip(min(_WORK / work, _KEPT / len(times)), _FEWEST_RUNS, _MOST_RUNS))
+
+
+def _earliest_shares(log: Log) -> dict[str, float]:
+    rows = log.transitions
+    if "agent" in rows:
+        ordered = rows.sort_values("step", kind="stable") if "step" in rows else rows
+        rows = ordered.drop_duplicates([column for column in ("run", "agent") if column in rows])
+    shares = rows["from"].value_counts(normalize=True).to_dict()
+    said = ", ".join(f"{state} {shares.get(state, 0):.2f}" for state in log.states)
+    notice(
+        f"The log has no first answers, so the forecast starts from its agents' earliest states "
+        f"({said}), whatever the question. Give start= to choose."
+    )
+    return shares

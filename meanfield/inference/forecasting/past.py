@@ -1,0 +1,79 @@
+"""A logged run cut in two: the start to learn from, and the rest to forecast."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from meanfield.data.log import Log
+from meanfield.data.wiring import Wiring, read_wiring
+
+_MOST_TIMES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One run at the point from which it is forecast.
+
+    Attributes:
+        seen: All that a method may learn from.
+        wiring: The agents whose state is known at that point, and `start` their states.
+        u: The control from then on, which is the user's to set and so is known.
+        times: Counted from that point.
+        observed: The shares at those times, which only scores may read.
+        degrees: All that any run of the log has. Equations over them are compiled only once.
+    """
+
+    run: str
+    seen: Log
+    wiring: Wiring
+    start: dict[str, str]
+    u: float | Callable[[float], float]
+    times: Float[np.ndarray, " time"]
+    observed: Float[np.ndarray, "time state"]
+    degrees: tuple[int, ...] = ()
+
+    @property
+    def holds(self) -> Float[np.ndarray, "agent state"]:
+        """1 at each agent's state."""
+        held = pd.Index(self.seen.states).get_indexer([self.start[a] for a in self.wiring.agents])
+        return np.eye(len(self.seen.states))[held]
+
+
+def cases(log: Log, train: int) -> list[Case]:
+    """The runs that have something left to forecast."""
+    found = [case for run in log.runs if (case := _cut(log, run, train))]
+    degrees = sorted({degree for case in found for degree in case.wiring.in_degree.tolist()})
+    return [replace(case, degrees=tuple(degrees)) for case in found]
+
+
+def _cut(log: Log, run: str, train: int) -> Case | None:
+    """The run after `train` transitions and any made at the same time, unless nothing is left."""
+    own = log.select(runs=[run])
+    times = own.times.to_numpy()
+    if len(times) <= train:
+        return None
+    now = np.sort(times)[train - 1]
+    later = own.shares().droplevel("run").dropna()
+    later = later[later.index > now + 1e-9]
+    graph, start = own.graph(run), own.states_at(run, now)
+    if later.empty or not start:
+        return None
+    later = later.iloc[np.linspace(0, len(later) - 1, min(len(later), _MOST_TIMES)).astype(int)]
+    graph.remove_nodes_from(set(graph) - set(start))
+    seen, ahead = own.head(int((times <= now).sum())), later.index.to_numpy(float) - now
+    u = _control(own.transitions[times > now], times[times > now] - now)
+    return Case(run, seen, read_wiring(graph), start, u, ahead, later.to_numpy())
+
+
+def _control(rows: pd.DataFrame, times: np.ndarray) -> float | Callable[[float], float]:
+    """The u of the decisions that come next."""
+    if "u" not in rows:
+        return 0.0
+    course = rows["u"].groupby(times).mean()
+    if course.nunique() == 1:
+        return float(course.iloc[0])
+    ends, values = course.index.to_numpy()[:-1], course.to_numpy()
+    return lambda t: float(values[np.searchsorted(ends, t + 1e-9, side="right")])
