@@ -34,6 +34,14 @@ def choose_draws(
     return rule
 
 
+def redrawn(
+    draws: Quadrature, names: tuple[str, ...], classes: int
+) -> tuple[dict[str, np.ndarray], Float[np.ndarray, " class"]]:
+    """The split classes' draws under the other rule, and what it multiplies their shares by."""
+    other, node = draws.other(), np.arange(classes) % len(draws.weights)
+    return dict(zip(names, other.nodes[node].T, strict=True)), (other.weights / draws.weights)[node]
+
+
 def merged(
     rho: Float[Any, "*lead class×node state"], draws: Quadrature | None
 ) -> Float[Any, "*lead class state"]:

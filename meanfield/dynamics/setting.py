@@ -15,7 +15,7 @@ from meanfield.dynamics.averaging.averager import Order, averager
 from meanfield.dynamics.averaging.lattice import lattice_size
 from meanfield.dynamics.averaging.listed import table_averager
 from meanfield.dynamics.averaging.orders import averaging_error, ladder
-from meanfield.dynamics.draws import choose_draws
+from meanfield.dynamics.draws import choose_draws, redrawn
 from meanfield.dynamics.extrapolation import fitted_range, note_extrapolation
 from meanfield.dynamics.model import MeanField, Member, Opening
 from meanfield.dynamics.population import Population, subdivided
@@ -134,14 +134,14 @@ class Setting:
 
         `rough` ones also have other draws, unless they are to be compared class by class.
         """
-        traits = self.traits
-        if rough and not same_draws:
-            traits = traits | {name: -traits[name] for name in self.drawn}
+        traits, shares = self.traits, (self.population.agent_share, self.population.edge_share)
+        if rough and not same_draws and self.draws is not None:
+            drawn, scale = redrawn(self.draws, self.drawn, len(self.population))
+            traits, shares = traits | drawn, (shares[0] * scale, shares[1] * scale)
         if isinstance(self.kernel, Table):
             averages = table_averager(self.kernel, self.heard, traits)
         else:
             averages = averager(self.heard, self.k, traits, order, rough, self._is_logit)
-        shares = self.population.agent_share, self.population.edge_share
         return MeanField(averages, *shares, self.rate, self.opening)
 
     def members(self, u: Any, kernel: AbstractKernel | None = None) -> tuple[Member, bool]:

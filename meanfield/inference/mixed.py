@@ -61,19 +61,13 @@ def fit_mixed(
     held = np.abs(x[size:]) * scales < 1e-2
     for term in np.array(cells.terms)[places][held]:
         notice(f'Agents do not differ in "{term}" in this log: its sd is 0, and has no error.')
-    signs = np.where(x[size:] < 0, -1, 1)
-    x[size:] *= signs * ~held
-    top, scores = marginal(units, rule._replace(nodes=rule.nodes * signs), x)
+    # A negative sd is a positive one with the draws mirrored.
+    rule = rule._replace(nodes=rule.nodes * np.where(x[size:] < 0, -1, 1))
+    x[size:] = np.abs(x[size:]) * ~held
+    top, scores = marginal(units, rule, x)
     sd = dict.fromkeys((cells.terms[place] for place in places), 0)
     form = Mixed(log.states, dict.fromkeys(cells.terms, 0), sd=sd)
-    return logit.result(
-        form,
-        np.append(x[:size], abs(x[size:])),
-        top,
-        units.clusters @ scores,
-        least=0,
-        held=held.tolist(),
-    )
+    return logit.result(form, x, top, units.clusters @ scores, least=0, held=held.tolist())
 
 
 def _climb(units: Units, logit: Extension, x: np.ndarray) -> tuple[np.ndarray, Quadrature]:

@@ -62,9 +62,8 @@ def marginal(units: Units, rule: Quadrature, x: np.ndarray) -> tuple[Quadratic, 
 
 
 def quadrature_error(units: Units, rule: Quadrature, x: np.ndarray) -> float:
-    """The rule's error in the log-likelihood, judged by its mirror image."""
-    mirror = rule._replace(nodes=-rule.nodes)
-    gaps = logsumexp(_joint(units, rule, x), axis=0) - logsumexp(_joint(units, mirror, x), axis=0)
+    """The rule's error in the log-likelihood, judged by a second rule."""
+    gaps = np.subtract(*(logsumexp(_joint(units, r, x), axis=0) for r in (rule, rule.other())))
     # The units' errors can cancel by chance, so the size of a typical total counts as well.
     return max(abs(units.repeats @ gaps), np.linalg.norm(units.repeats * gaps)) / 2
 

@@ -98,7 +98,7 @@ def _loglik(cells: Cells, members: Sequence[list[int]], x: np.ndarray) -> Quadra
 
     steps = _STEP * np.eye(point.shape[1])
     curvature = np.stack([gradient(point - step) - gradient(point + step) for step in steps], 1)
-    information = np.tensordot(chain, curvature @ chain, [(0, 1), (0, 1)]) / (2 * _STEP)
+    information = np.tensordot(chain, curvature @ chain, ((0, 1), (0, 1))) / (2 * _STEP)
     return Quadratic(
         float((cells.chosen * _log_chances(point, members)[0]).sum()),
         np.tensordot(gradient(point), chain, 2),

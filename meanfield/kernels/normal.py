@@ -14,15 +14,27 @@ _LEAST_EXPONENT = 6.0
 
 
 class Quadrature(NamedTuple):
-    """Nodes z and their weights. At −z is a second rule, whose error has the opposite sign.
+    """Nodes z and their weights.
 
     Attributes:
         error: Roughly the largest, for a function between 0 and 1.
+        steps: Between neighbouring nodes, if they lie on a grid.
     """
 
     nodes: Float[np.ndarray, "node axis"]
     weights: Float[np.ndarray, " node"]
     error: float
+    steps: Float[np.ndarray, " axis"] | None = None
+
+    def other(self) -> "Quadrature":
+        """A rule of the same size whose error has the opposite sign, by which to judge this one."""
+        if self.steps is None:
+            return self._replace(nodes=-self.nodes)
+        nodes = self.nodes + self.steps / 2
+        # Nodes with no mirror image would break a symmetry between states, so they get no weight.
+        paired = (nodes**2).sum(1) <= _radius(-math.log(self.error), self.steps) ** 2
+        weights = _bell(nodes) * np.where(paired, 1, 1e-100)
+        return self._replace(nodes=nodes, weights=weights / weights.sum())
 
 
 def quadrature(slopes: Float[np.ndarray, " axis"], error: float, most: int) -> Quadrature:
@@ -34,27 +46,37 @@ def quadrature(slopes: Float[np.ndarray, " axis"], error: float, most: int) -> Q
     while found is None and exponent >= _LEAST_EXPONENT:
         found, exponent = _grid(slopes[varying], exponent, most), exponent - 0.5
     found = found or _scattered(len(varying), most)
-    nodes = np.zeros((len(found.nodes), len(slopes)))
-    nodes[:, varying] = found.nodes
-    return found._replace(nodes=nodes)
+    axes = np.eye(len(slopes))[varying]
+    steps = None if found.steps is None else found.steps @ axes
+    return found._replace(nodes=found.nodes @ axes, steps=steps)
 
 
 def _grid(slopes: np.ndarray, exponent: float, most: int) -> Quadrature | None:
     """The grid whose error is exp(−exponent), if it is small enough."""
-    radius = math.sqrt(2 * exponent + len(slopes) - 1)
+    radius = _radius(exponent, slopes)
     # The error is exp(d²/2 − 2πd/h) for any d short of the poles: the bell grows off the axis.
     strips = np.minimum(np.pi / np.maximum(slopes, 1e-9), radius)
-    nodes = np.zeros((1, 0))
-    for step in 2 * np.pi * strips / (exponent + strips**2 / 2):
+    nodes, steps = np.zeros((1, 0)), 2 * np.pi * strips / (exponent + strips**2 / 2)
+    for axis, step in enumerate(steps):
         if (reach := math.ceil(radius / step)) > most:
             return None
-        # A quarter of a step off centre, so that the mirror image falls midway between nodes.
-        line = step * (np.arange(-reach, reach + 1) + 0.25)
+        line = step * (np.arange(-reach - 1, reach + 1) + 0.5)
         nodes = np.column_stack([nodes.repeat(len(line), 0), np.tile(line, len(nodes))])
-        if len(nodes := nodes[(nodes**2).sum(1) <= radius**2]) > most:
+        # A node is kept if `other` could move it within the radius.
+        nearest = np.abs(nodes) - steps[: axis + 1] / 2
+        if len(nodes := nodes[(nearest**2).sum(1) <= radius**2]) > most:
             return None
+    return Quadrature(nodes, _bell(nodes), math.exp(-exponent), steps)
+
+
+def _radius(exponent: float, sizes: np.ndarray) -> float:
+    """Beyond this lies less than exp(−exponent) of the weight, along the axes with any size."""
+    return math.sqrt(2 * exponent + np.count_nonzero(sizes) - 1)
+
+
+def _bell(nodes: np.ndarray) -> np.ndarray:
     weights = np.exp(-(nodes**2).sum(1) / 2)
-    return Quadrature(nodes, weights / weights.sum(), math.exp(-exponent))
+    return weights / weights.sum()
 
 
 def _scattered(axes: int, most: int) -> Quadrature:

@@ -83,6 +83,12 @@ def test_a_mixed_logits_equilibria_along_its_spread():
     np.testing.assert_allclose(POPULATION.agent_share @ found.by_class, found.shares)
 
 
+def test_draws_keep_a_symmetry_between_states():
+    even = MIXED.replace({"to=T": 0})
+    result = mf.sweep(even, POPULATION, u=0.0, over={"share": [0, 6]})
+    assert list(result.bifurcations["kind"]) == ["pitchfork"]
+
+
 @pytest.mark.parametrize("clock", ["node", "rounds"])
 def test_a_simulated_agent_draws_once_in_each_run(clock):
     kernel = Mixed(["T", "H"], {"to=T": 0.0}, sd={"to=T": 3.0})
