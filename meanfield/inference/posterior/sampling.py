@@ -68,12 +68,13 @@ def posterior(
 
     running = Chains(target, chains=chains, warmup=warmup, acceptance=float(acceptance), seed=seed)
     for stride in _STRIDES:
-        latents, statistics = steps = running.extend(each * stride, progress or (lambda *_: None))
-        kept, of_kept = jax.tree.map(lambda x, n=stride: x[:, n - 1 :: n], steps)
-        of_kept["diverging"] = statistics["diverging"].reshape(chains, each, stride).any(-1)
-        result = Posterior(layout, Draws.of(kept, layout), of_kept, tempers[0])
+        steps = running.extend(each * stride, progress or (lambda *_: None))
+        latents, statistics = jax.tree.map(lambda x, n=stride: x[:, n - 1 :: n], steps)
+        diverging = steps[1]["diverging"]
+        statistics["diverging"] = diverging.reshape(chains, each, stride).any(-1)
+        result = Posterior(layout, Draws.of(latents, layout), statistics, tempers[0])
         if not (slow := slow_mixing(*result._quantities())):
             break
-    for problem in (*divergences(statistics["diverging"]), *slow):
+    for problem in (*divergences(diverging), *slow):
         notice(problem)
     return result

@@ -1,0 +1,94 @@
+"""Questions and models that differ."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import meanfield as mf
+from meanfield.inference.design import design
+from meanfield.inference.posterior.draws import Draws
+from meanfield.inference.posterior.layout import Layout
+from meanfield.inference.posterior.mode import whitened
+from meanfield.inference.posterior.model import Latents
+from meanfield.inference.posterior.sampling import posterior
+from meanfield.inference.posterior.whitening import evaluate
+from meanfield.kernels.tracing import float64
+from tests.inference.agents import LAW, debates, transitions
+
+SHARES = {"aloof": 0.0, "herd": 1.5}
+
+
+@pytest.fixture(scope="module")
+def answers():
+    """Two models on the same sixty questions."""
+    tables = [debates(60, share=s, repeats=2).assign(model=m) for m, s in SHARES.items()]
+    # The same seed gives the same eases, but the same luck too, so each model keeps one repeat.
+    return pd.concat(table[table["run"] % 2 == i] for i, table in enumerate(tables))
+
+
+@pytest.fixture(scope="module")
+def found(answers):
+    return posterior(mf.read_log(answers, edges="complete"))
+
+
+def test_each_model_gets_its_own_conformity_and_none_is_false(answers, found):
+    aloof = mf.read_log(answers.query("model == 'aloof'"), edges="complete")
+    with pytest.warns(mf.Notice, match="overstate conformity"):
+        naive = mf.fit(aloof, effects=None).summary().loc["share"]
+    assert naive["estimate"] > 5 * naive["std_error"]
+    assert found.models == list(SHARES)
+    for model, share in SHARES.items():
+        draws = found.kernel_for(model=model).coefficients["share"]
+        assert abs(draws.mean() - share) < 2 * draws.std() < 0.7
+    spreads = found.summary()["model_spread"]
+    assert spreads["share"] > 2 * spreads["stay"]
+    assert found.check().passed
+
+
+def test_questions_get_their_own_ease_and_a_new_one_gets_any(found):
+    ease = np.random.default_rng(0).normal(size=60)
+    first = [found.kernel_for(q).initial.coefficients["to=T"].mean() for q in range(60)]
+    assert np.corrcoef(first, ease)[0, 1] > 0.85
+    new, median = found.new_question(), found.kernel
+    first, later = (
+        one.coefficients["to=T"] - other.coefficients["to=T"]
+        for one, other in [(new.initial, median.initial), (new, median)]
+    )
+    assert [first.std(), later.std()] == pytest.approx(ease.std() * np.array([1.5, 1.2]), rel=0.3)
+    assert np.corrcoef(first, later)[0, 1] > 0.9
+    np.testing.assert_array_equal(new.coefficients["share"], median.coefficients["share"])
+    assert new.clock == "rounds"
+    with pytest.raises(mf.InputError, match='Did you mean "herd"'):
+        found.kernel_for(model="heard")
+
+
+def test_arviz_names_questions_and_models(found):
+    draws = found.to_arviz().posterior
+    share = (draws["coefficients"] + draws["model_shift"]).sel(term="share", model="herd")
+    np.testing.assert_allclose(
+        share.values.ravel(), found.kernel_for(model="herd").coefficients["share"]
+    )
+    first = draws["initial_coefficients"] + draws["initial_ease_spread"] * draws["ease"]
+    np.testing.assert_allclose(
+        first.sel(question="3").values.ravel(), found.kernel_for(3).initial.coefficients["to=T"]
+    )
+
+
+def test_a_few_questions_get_their_own_laws_in_coordinates_that_are_white():
+    """With so much data the posterior is normal given the spreads, which needs no sampling."""
+    laws = {"easy": LAW | {"to=T": 2.0}, "usual": LAW, "herd": LAW | {"share": 5.0}}
+    table = pd.concat(transitions(200, law=law).assign(question=q) for q, law in laws.items())
+    layout = Layout.of(design(mf.read_log(table), list(LAW), effects="question"), None)
+    rng = np.random.default_rng(0)
+    with float64():
+        target, _ = whitened(layout)
+        for _ in range(3):
+            position = rng.normal(size=target.size)
+            (_, latents), gradient = evaluate(position, target)
+            np.testing.assert_allclose(np.asarray(gradient)[5:], position[5:], atol=0.02)
+            draws = Draws.of(Latents(*(np.asarray(x)[None, None] for x in latents)), layout)
+            expected = [list(law.values()) for law in laws.values()]
+            np.testing.assert_allclose(draws.by_stratum(0), expected, atol=0.02)
+        along = np.eye(target.size)[0] * 1e-3
+        ahead, behind = (float(evaluate(position + x, target)[0][0]) for x in (along, -along))
+        assert (ahead - behind) / 2e-3 == pytest.approx(float(gradient[0]), abs=1e-3)
