@@ -29,7 +29,7 @@ def factorize(column: Any) -> tuple[np.ndarray, Any]:
     elif (changes := _changes(column)) is not None:
         codes, values = pd.factorize(column.take(changes), size_hint=_FEW)
         return codes.astype(np.int32).repeat(np.diff(changes, append=len(column))), values
-    elif column.dtype == object and (found := _by_identity(column)) is not None:
+    elif column.dtype == object and (found := _of_a_handful(column)) is not None:
         return found
     return pd.factorize(column, size_hint=_FEW)
 
@@ -53,7 +53,7 @@ def positions(column: pd.Series, among: Iterable[Any]) -> np.ndarray:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return pd.Index(among).get_indexer(column)
     places = np.append(pd.Index(among).get_indexer(column.cat.categories), -1)
-    return places.astype(np.int32).take(np.asarray(column.cat.codes))
+    return places.astype(np.int32)[np.asarray(column.cat.codes)]
 
 
 def groups(columns: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -78,12 +78,12 @@ def groups(columns: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         key, seen = pd.factorize(key, size_hint=_FEW)
         size = len(seen)
     # With no more keys than rows, a plain table does the work of a hash table.
-    earliest = np.full(size, rows)
-    np.minimum.at(earliest, key, np.arange(rows))
+    earliest = np.full(size, rows, dtype=np.int32)
+    np.minimum.at(earliest, key, np.arange(rows, dtype=np.int32))
     firsts = np.sort(earliest[earliest < rows])
     number = np.empty(size, dtype=np.int32)
     number[key[firsts]] = np.arange(len(firsts))
-    return number.take(key), firsts
+    return number[key], firsts
 
 
 def release_memory() -> None:
@@ -112,17 +112,25 @@ def _counts_up(codes: np.ndarray, size: int) -> bool:
     return bool(np.count_nonzero(highest[1:] != highest[:-1]) + (highest[0] >= 0) == size)
 
 
-def _by_identity(column: Any) -> tuple[np.ndarray, Any] | None:
-    """`factorize` without reading any text, if all the rows share a handful of objects."""
-    addresses = np.frombuffer(np.asarray(column).tobytes(), dtype=np.intp)
-    firsts = np.sort(np.unique(addresses[:_GLANCE], return_index=True)[1])
-    if len(firsts) > _HANDFUL:
+def _of_a_handful(column: Any) -> tuple[np.ndarray, Any] | None:
+    """`factorize` for Python objects, if the first rows show all of a handful of values."""
+    cells = np.asarray(column)
+    numbers, values = pd.factorize(column.take(np.arange(_GLANCE)))
+    if len(values) > _HANDFUL:
         return None
-    numbers, values = pd.factorize(column.take(firsts))
-    codes = np.full(len(column), -2, dtype=np.int8)
-    for address, number in zip(addresses[firsts], numbers, strict=True):
-        codes += (addresses == address) * np.int8(number + 2)
-    return (codes, values) if codes.min() > -2 else None
+    addresses = np.frombuffer(cells.tobytes(), dtype=np.intp)
+    shared = dict(zip(addresses[:_GLANCE].tolist(), numbers.tolist(), strict=True))
+    if len(shared) <= _HANDFUL:
+        # Rows that share their objects are told apart without reading any text.
+        codes = np.full(len(cells), -2, dtype=np.int8)
+        for address, number in shared.items():
+            codes += (addresses == address) * np.int8(number + 2)
+        return (codes, values) if codes.min() > -2 else None
+    try:
+        place = {value: i for i, value in enumerate(values)}
+        return np.frombuffer(bytearray(map(place.__getitem__, cells.flat)), dtype=np.int8), values
+    except KeyError:
+        return None
 
 
 def _changes(column: Any) -> np.ndarray | None:

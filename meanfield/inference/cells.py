@@ -68,7 +68,8 @@ class Cells:
 
     def scales(self) -> Float[np.ndarray, " term"]:
         """How far each term typically sets the candidate states apart, where it does at all."""
-        spread = np.ptp(self.features, axis=1)
+        by_state = self.features.swapaxes(0, 1)
+        spread = reduce(np.maximum, by_state) - reduce(np.minimum, by_state)
         differing = np.count_nonzero(spread, axis=0)
         return np.where(differing > 0, spread.sum(0) / np.maximum(differing, 1), 1.0)
 

@@ -13,6 +13,8 @@ COLUMNS = {
     "float blocks": pd.Series(np.repeat([0.5, np.nan, 0.25], ROWS // 3)),
     "objects": pd.Series(RNG.choice([*WORDS, "".join("aa"), "aa"], ROWS), dtype=object),
     "a late object": pd.Series([*RNG.choice(WORDS, ROWS - 1), "z"], dtype=object),
+    "own objects": pd.Series([f"w{i}" for i in RNG.integers(0, 3, ROWS)], dtype=object),
+    "a late word": pd.Series([*(f"w{i % 3}" for i in range(ROWS - 1)), None], dtype=object),
     "words": pd.Series(RNG.choice(WORDS, ROWS), dtype="string"),
     "categories": pd.Series(pd.Categorical(RNG.choice(WORDS, ROWS), list("xcba"))),
     "narrow": pd.Series(RNG.integers(120, 128, ROWS), dtype=np.int8),
@@ -31,7 +33,7 @@ def test_shortcuts_agree_with_pandas(name):
 @pytest.mark.parametrize("wide", [0, 8])
 def test_groups_agree_with_a_dictionary(wide):
     columns = [*COLUMNS.values(), *[pd.Series(RNG.integers(0, 2, ROWS) * 4000 + 9)] * wide]
-    for chosen in (columns, columns[5:8], [column[:1] for column in columns]):
+    for chosen in (columns, columns[7:10], [column[:1] for column in columns]):
         keys = list(zip(*(map(str, column) for column in chosen), strict=True))
         numbers = {key: i for i, key in enumerate(dict.fromkeys(keys))}
         group, firsts = groups(chosen)
