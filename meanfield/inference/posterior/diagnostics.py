@@ -4,8 +4,6 @@ R-hat and the effective sample size are the rank-normalised ones of Vehtari and 
 "Rank-normalization, folding, and localization".
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from jaxtyping import Float
 from numpyro.diagnostics import effective_sample_size, gelman_rubin
@@ -44,7 +42,7 @@ def divergences(diverging: np.ndarray) -> list[str]:
     ]
 
 
-def slow_mixing(names: Sequence[str], draws: Float[np.ndarray, "chain draw quantity"]) -> list[str]:
+def slow_mixing(names: list[str], draws: Float[np.ndarray, "chain draw quantity"]) -> list[str]:
     """A sentence if R-hat is too high, and one if the effective sample size is too low."""
     said, disagreement, worth = [], r_hat(draws), ess(draws)
     if disagreement.max() > MOST_R_HAT:

@@ -9,6 +9,8 @@ from jaxtyping import Float
 from scipy import optimize, sparse
 from scipy.special import log_softmax
 
+from meanfield.inference.cells import Cells
+from meanfield.inference.pooled import PRIOR_SD
 from meanfield.inference.posterior.layout import Layout, rung
 from meanfield.inference.posterior.model import MEDIAN_SPREAD, Latents, Part, term_slices
 from meanfield.inference.posterior.whitening import Expansion, Target, evaluate
@@ -30,8 +32,8 @@ class _Local(NamedTuple):
     expected: Float[np.ndarray, "state cell"]
 
 
-def whitened(layout: Layout) -> tuple[Target, list[float]]:
-    """The model in whitened coordinates, and what each part's counts were multiplied by."""
+def whitened(layout: Layout) -> tuple[Target, float]:
+    """The model in whitened coordinates, and how many independent answers one count is worth."""
     hierarchy, parts = layout.hierarchy(), layout.parts()
     (questions, models), (count, own, terms) = layout.shape, hierarchy.questions.shape
     questions = rung(questions) if layout.kind == "ease" else questions
@@ -42,37 +44,37 @@ def whitened(layout: Layout) -> tuple[Target, list[float]]:
     shared = np.zeros((hierarchy.members.shape[1], terms))
     target, mode = _climb(target, Latents(np.exp(centre), shared, np.zeros((questions, own))))
 
-    tempers = list(_tempers(layout, target, mode))
-    if min(tempers) < 1:
-        pairs = zip(parts, tempers, strict=True)
-        parts = tuple(part._replace(chosen=temper * part.chosen) for part, temper in pairs)
-        target = target._replace(parts=parts)
-    target, mode = _settle(target, mode)
-    return target._replace(root=_spread_root(target)), tempers
+    # Probabilities have no sampling noise, so what they leave uncertain is how far the prompts
+    # stray from the law. Dividing their counts by the design effect gives the posterior that width.
+    pairs = zip(layout.cells, _locals(target, mode), strict=True)
+    effects = [_design_effects(cells, local, layout) for cells, local in pairs]
+    tempered = [
+        part._replace(chosen=part.chosen / max(own))
+        for part, own in zip(parts, effects, strict=True)
+    ]
+    target, mode = _settle(target._replace(parts=tuple(tempered)), mode)
+    return target._replace(root=_spread_root(target)), 1 / effects[0][0]
 
 
-def _tempers(layout: Layout, target: Target, mode: Latents) -> Iterator[float]:
-    """One over each part's design effect: the sandwich variance over the model's own, on average.
-
-    Probabilities have no sampling noise, so what they leave uncertain is how far the prompts stray
-    from the law. Scaling their counts by this gives the posterior that width.
-    """
-    for cells, local in zip(layout.cells, _locals(target, mode), strict=True):
-        if cells.prompts is None:
-            yield 1.0
-            continue
-        centred = local.centred[:, : len(cells.chosen)].swapaxes(0, 1)
-        clusterings = [cells.clusters @ centred.reshape(cells.chosen.size, -1)]
-        if layout.kind == "ease":
-            # Whatever else differs between questions is common to all of a question's prompts.
-            by_cell = np.einsum("cs,cst->ct", cells.chosen, centred)
-            clusterings.append(_summing(cells.question // layout.shape[1]) @ by_cell)
-        weighted = (np.sqrt(local.expected)[..., None] * local.centred).reshape(
-            -1, centred.shape[2]
-        )
-        covariance = np.linalg.inv(weighted.T @ weighted + 1e-3 * np.eye(centred.shape[2]))
-        misfit = max((scores @ covariance * scores).sum() for scores in clusterings)
-        yield float(1 / (1 + misfit / len(covariance)))
+def _design_effects(cells: Cells, local: _Local, layout: Layout) -> list[float]:
+    """The sandwich variance over the model's own: by prompt, and in the ease model by question."""
+    if cells.prompts is None:
+        return [1.0]
+    p, centred = len(cells.terms), local.centred[:, : len(cells.chosen)].swapaxes(0, 1)
+    clusterings = [cells.clusters @ centred.reshape(-1, p)]
+    if layout.kind == "ease":
+        # Whatever else differs between questions is common to all of a question's prompts.
+        by_cell = np.einsum("cs,cst->ct", cells.chosen, centred)
+        clusterings.append(_summing(cells.question // layout.shape[1]) @ by_cell)
+    weighted = (np.sqrt(local.expected)[..., None] * local.centred).reshape(-1, p)
+    covariance = np.linalg.inv(weighted.T @ weighted + np.eye(p) / PRIOR_SD**2)
+    effects = []
+    for scores in clusterings:
+        influence = scores @ covariance
+        # The average would flatter a term that bears all the misfit, so each keeps half of its own.
+        worst = ((influence**2).sum(0) / np.diag(covariance)).max()
+        effects.append(1 + max((influence * scores).sum() / p, worst / 2))
+    return effects
 
 
 def _settle(target: Target, mode: Latents) -> tuple[Target, Latents]:

@@ -64,7 +64,7 @@ def posterior(
     if not plan.questions:
         note_pooling(log, plan.parts[0].terms)
     with float64():
-        target, tempers = whitened(layout)
+        target, temper = whitened(layout)
 
     running = Chains(target, chains=chains, warmup=warmup, acceptance=float(acceptance), seed=seed)
     for stride in _STRIDES:
@@ -72,7 +72,7 @@ def posterior(
         latents, statistics = jax.tree.map(lambda x, n=stride: x[:, n - 1 :: n], steps)
         diverging = steps[1]["diverging"]
         statistics["diverging"] = diverging.reshape(chains, each, stride).any(-1)
-        result = Posterior(layout, Draws.of(latents, layout), statistics, tempers[0])
+        result = Posterior(layout, Draws.of(latents, layout), statistics, temper)
         if not (slow := slow_mixing(*result._quantities())):
             break
     for problem in (*divergences(diverging), *slow):
