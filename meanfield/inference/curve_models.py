@@ -92,7 +92,7 @@ class EndStates:
         levels, level = np.unique(self.data.u, return_inverse=True)
         members, _ = self.setting.members(levels, kernel)
         problem = Problem(self.setting, members, along_u(kernel), self.order)
-        roots, _ = find_equilibria(problem, np.arange(len(levels)), np.zeros(len(levels)), 16)
+        roots, _ = find_equilibria(problem, np.arange(len(levels)), np.zeros(len(levels)), 8)
         if len(np.unique(roots.row)) < len(levels):
             raise SolverError(f"fit_curves failed: {NONE_FOUND}")
         linear, gap_slopes, share_slopes = _linearise(self, kernel, levels[roots.row], roots.x)

@@ -17,6 +17,7 @@ from scipy.optimize import least_squares
 
 from meanfield.data.errors import SolverError
 from meanfield.inference.curve_models import Prediction
+from meanfield.inference.pooled import PRIOR_SD
 from meanfield.kernels.logit import Logit
 
 SMOOTHING = 1e-3
@@ -117,7 +118,7 @@ def refine(objective: Objective, minima: list[Minimum], tolerance: float = 1e-7)
 def polish(objective: Objective, z: np.ndarray, tolerance: float) -> Minimum:
     """Gauss-Newton in a trust region, which follows the narrow valleys that gradients cannot."""
     squares: Callable[..., Any] = lru_cache(1)(lambda *z: objective.squares(np.array(z)))
-    if not np.isfinite(squares(*z)[0]).all():
+    if not np.isfinite(before := squares(*z)[0]).all():
         return Minimum(np.inf, z, False)
     # Solving for the change makes the first trust region one unit of utility wide.
     found = least_squares(
@@ -127,9 +128,11 @@ def polish(objective: Objective, z: np.ndarray, tolerance: float) -> Minimum:
         ftol=tolerance,
         xtol=tolerance,
         gtol=None,
-        max_nfev=200,
+        max_nfev=40 if tolerance == _ROUGHLY else 100,
     )
-    return Minimum(found.cost, z + found.x, found.success)
+    # Along an open direction the search creeps on, for gains that are far below the noise.
+    negligible = before @ before / 2 - found.cost < objective.ridge * PRIOR_SD**2
+    return Minimum(found.cost, z + found.x, found.success or negligible)
 
 
 def _distinct(minima: list[Minimum]) -> list[Minimum]:

@@ -98,11 +98,11 @@ def fit_curves(
 
 def _converge(objective: Objective, minima: list[Minimum], order: Order | None) -> CurveFit:
     """Fit again until the prior's weight and the order of the averages suit the fit's own noise."""
-    data, searched = objective.model.data, objective.ridge
+    data, explored = objective.model.data, False
     for refit in range(_REFITS):
-        if objective.ridge < searched / 100:
+        if objective.ridge < _FIRST_RIDGE / 100 and not explored:
             # Data this precise can tell minima apart that the heavier prior ran together.
-            minima, searched = minima + explore(objective, minima[0].z, 1), objective.ridge
+            minima, explored = minima + explore(objective, minima[0].z, 1), True
         best, *others = minima = refine(objective, minima)
         misfit = objective.misfit(best.z)
         errors = spread(data, misfit, objective.ridge)

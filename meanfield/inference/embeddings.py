@@ -1,6 +1,8 @@
 """The questions' embeddings, reduced to as many numbers as a log can make use of."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,8 @@ from jaxtyping import Float
 
 from meanfield.data.cells import label
 from meanfield.data.errors import InputError, listing
+from meanfield.data.json_files import read_json
+from meanfield.data.tables import read_table, require
 
 _MOST_COMPONENTS = 16
 
@@ -42,7 +46,9 @@ def reduce_embeddings(embeddings: Any, questions: list[str]) -> Embedding:
 
 
 def vectors_of(embeddings: Any, questions: list[str]) -> Float[np.ndarray, "question dimension"]:
-    """The vectors of these questions, from a mapping or from a table with a row for each."""
+    """The vectors of these questions, from a mapping, a table with a row for each, or a file."""
+    if isinstance(embeddings, str | os.PathLike):
+        embeddings = _read(Path(embeddings).expanduser())
     if isinstance(embeddings, pd.DataFrame):
         table = embeddings.set_index("question") if "question" in embeddings else embeddings
         if table.index.has_duplicates:
@@ -67,3 +73,11 @@ def vectors_of(embeddings: Any, questions: list[str]) -> Float[np.ndarray, "ques
     if not vectors.size or not np.isfinite(vectors).all():
         raise InputError("embeddings must hold finite numbers, equally many for each question.")
     return vectors
+
+
+def _read(path: Path) -> Any:
+    if path.suffix.lower() == ".json" and isinstance(content := read_json(path), dict):
+        return content
+    table = read_table(path, labels=["question"])
+    require(table, ["question"], "It says whose embedding each row is.")
+    return table

@@ -68,8 +68,6 @@ def _known(kernel: AbstractKernel, moves: pd.DataFrame, embeddings: Any) -> dict
     if "question" not in moves or about.get("kind") == "ease":
         return {}
     seen = [question for question in questions if question in about.get("questions", ())]
-    if isinstance(kernel, Neural):
-        return {question: kernel.for_question(question) for question in seen}
     return {question: effects.for_question(kernel, question) for question in seen}
 
 
@@ -77,11 +75,7 @@ def _over_questions(
     kernel: AbstractKernel, moves: pd.DataFrame, firsts: pd.DataFrame, training: Log | None
 ) -> pd.Series:
     """log E[likelihood of the run], over the questions that it may have been, given the rest."""
-    batch: AbstractKernel
-    if isinstance(kernel, Neural):
-        batch, weights = kernel.over_questions()
-    else:
-        batch, weights = effects.over_questions(kernel)
+    batch, weights = effects.over_questions(kernel)
     # A run that holds several questions is a separate case for each.
     keys = [name for name in ("run", "question") if name in moves]
     likelihood = _loglik(batch, moves, keys)

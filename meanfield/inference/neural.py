@@ -32,12 +32,15 @@ class NeuralFit(Fit):
     """A neural kernel fitted to a log. The summary is of the logit that its network corrects."""
 
     def __repr__(self) -> str:
-        about = (self.kernel.provenance or {})["training"]
+        about = self.kernel.provenance["training"]
         held_back = f"held-back {about['held_back']}"
         verdict = f"gains {about['gain']:.3g} in log-likelihood per decision on {held_back}"
         if not about["steps"]:
             verdict = f"gained nothing on {held_back}, so it is switched off"
-        return f"{super().__repr__()}\nA network corrects this logit. It {verdict}."
+        transitions = self.kernel.provenance["transitions"]
+        heading = f"Neural fit to {transitions:,.12g} transitions; log-likelihood {self.loglik:.2f}"
+        table = self._summary.to_string(float_format="{:.4g}".format, index_names=False)
+        return f"{heading}\n{table}\nA network corrects this logit. It {verdict}."
 
 
 def fit_neural(

@@ -40,7 +40,8 @@ def estimates(fit):
     return fit.summary()["estimate"].to_dict()
 
 
-@pytest.mark.parametrize("clock", reference.CLOCKS)
+# The node clock runs the code of the edge clock, with all rates equal.
+@pytest.mark.parametrize("clock", ["edge", "rounds"])
 def test_exact_curves_give_the_law_back_from_a_poor_guess(clock):
     guess = mf.Logit(["T", "H"], {"to=T": 9.0, "stay": 25.0, "share": -12.0, "to=T*u": -6.0})
     fit = fit_curves(curves(clock), POPULATION, kernel=guess, clock=clock)
@@ -160,6 +161,14 @@ def test_a_log_gives_its_shares_with_each_runs_u():
         assert data.states == ("T", "H")
         assert data.shares[:, 0].tolist() == [0.5, 1, 0, 0.5]
         assert (data.run.tolist(), data.u.tolist()) == ([0, 0, 1, 1], [1, 1, 2, 2])
+
+
+def test_a_sweep_gives_its_stable_equilibria_as_end_states():
+    frame = pd.DataFrame({"u": 0.0, "branch": 0, "stable": [True, False, True], "theta_T": 0.5})
+    frame = frame.assign(share_T=[0.1, 0.5, 0.9], share_H=[0.9, 0.5, 0.1])
+    with pytest.warns(Notice, match="1 unstable"):
+        data = read_observed(frame, None, None)
+    assert (data.times, data.shares[:, 0].tolist()) == (None, [0.1, 0.9])
 
 
 GOOD = pd.DataFrame({"time": [0, 1, 2], "T": [0.2, 0.3, 0.4], "H": [0.8, 0.7, 0.6]})

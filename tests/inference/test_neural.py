@@ -9,6 +9,7 @@ from scipy.special import expit
 import meanfield as mf
 from benchmarks import brute_force
 from meanfield.inference.compare import compare
+from meanfield.inference.embeddings import vectors_of
 from meanfield.inference.neural import fit_neural
 from meanfield.kernels.neural import Neural
 
@@ -120,6 +121,16 @@ def test_it_runs_in_solve_sweep_and_simulate(fit, monkeypatch):
     ring = [((i + step) % 500, i) for i in range(500) for step in range(1, 7)]
     runs = mf.simulate(kernel, pd.DataFrame(ring, columns=["source", "target"]), None, [1], u=1.0)
     np.testing.assert_allclose(runs.shares.mean(0)[0], expected[1], atol=0.006)
+
+
+def test_embeddings_can_come_from_a_file(tmp_path):
+    vectors = {"007": [1.0, 2.0], "NA": [3.0, 4.5]}
+    (tmp_path / "e.json").write_text(json.dumps(vectors))
+    (tmp_path / "e.csv").write_text("question,x,y\n007,1,2\nNA,3,4.5\n")
+    lists = pd.DataFrame({"question": list(vectors), "embedding": list(vectors.values())})
+    lists.to_parquet(tmp_path / "e.parquet")
+    for path in tmp_path.iterdir():
+        assert vectors_of(path, ["NA", "007"]).tolist() == [[3, 4.5], [1, 2]]
 
 
 def test_it_can_be_differentiated(fit):
