@@ -201,7 +201,6 @@ def test_a_pooled_posterior_has_no_questions_of_its_own(found):
 
 def test_the_command_prints_and_saves_what_the_library_draws(found, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(main, "BUILT_IN", ("posterior",))
     chosen(situations(5000)).to_csv("log.csv", index=False)
 
     def command(line):
