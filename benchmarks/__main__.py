@@ -5,7 +5,16 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import hard_cases, machine, mean_field, simulator
+from benchmarks import (
+    group_size,
+    hard_cases,
+    machine,
+    mean_field,
+    posterior,
+    reading,
+    real_runs,
+    simulator,
+)
 from benchmarks.isolation import alone, describe_machine
 from benchmarks.measure import Row
 
@@ -20,6 +29,13 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
     "shell": [partial(machine.cold_shell, agents) for agents in _SIZES[:2]],
     "inner-loop": [partial(machine.inner_loop, agents) for agents in _SIZES],
     "hard": [partial(hard_cases.hard_case, name) for name in hard_cases.CASES],
+    "fitting": [
+        *(partial(reading.against_xlogit, dtype) for dtype in ("str", "object", "category")),
+        reading.from_parquet,
+    ],
+    "posterior": [posterior.speed, posterior.calibration],
+    "real-runs": [real_runs.backtest],
+    "group-size": [group_size.real_debates, group_size.simulated_debates],
 }
 
 METHOD = """

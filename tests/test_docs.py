@@ -25,6 +25,11 @@ def test_the_forecasting_examples_run():
     assert names["runs"].shares.shape == (200, *names["path"].shares.shape)
 
 
+def test_the_kernels_examples_run():
+    _, names = run_examples("docs/kernels.md")
+    assert names["test"].rejected
+
+
 def test_the_equilibria_examples_run():
     _, names = run_examples("docs/equilibria.md")
     assert [point.stable for point in names["found"]] == [True, False, True]

@@ -8,6 +8,7 @@ import typer
 from meanfield.cli import logs, scenario
 from meanfield.cli.output import JsonOption, print_json, print_table, spinner
 from meanfield.data.errors import InputError
+from meanfield.data.notices import once_each
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,13 +16,7 @@ if TYPE_CHECKING:
 
 def forecast(
     kernel: Annotated[Path, typer.Argument(metavar="LOG|KERNEL", help="A log, or a saved kernel.")],
-    graph: Annotated[
-        Path,
-        typer.Argument(
-            metavar="GRAPH",
-            help="A graph file, a run folder, or a number of agents who all hear each other.",
-        ),
-    ],
+    graph: scenario.GraphArgument,
     u: Annotated[
         float | None,
         typer.Option(help="The control. By default the middle of the fitted range, else 0."),
@@ -64,7 +59,7 @@ def forecast(
       meanfield forecast kernel.json network.graphml --u 0.5 --times 20 --start T=0.3,H=0.3,D=0.4
     """
     scenario.check_outputs(out, plot)
-    with spinner("Forecasting"):
+    with spinner("Forecasting"), once_each():
         from meanfield.cli import outlooks
 
         network = graph, run, nodes, undirected

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 KernelArgument = Annotated[Path, typer.Argument(metavar="KERNEL", help="A saved kernel.")]
 GraphArgument = Annotated[
-    Path, typer.Argument(metavar="GRAPH", help="Who speaks to whom: a graph file or a run folder.")
+    Path,
+    typer.Argument(
+        metavar="GRAPH",
+        help="A graph file, a run folder, or a number of agents who all hear each other.",
+    ),
 ]
 RunOption = Annotated[
     str | None,
@@ -67,7 +71,7 @@ def open_network(
 ) -> tuple["Wiring", "Population"]:
     """A graph, and its agents grouped by the attributes that these kernels read."""
     from meanfield.data.graphs import read_graph
-    from meanfield.data.wiring import read_wiring
+    from meanfield.data.wiring import complete, read_wiring
     from meanfield.dynamics.population import Population, attributes_read
 
     source: Any = path
@@ -80,7 +84,10 @@ def open_network(
         source = log.graph(log.runs[0] if run is None else run)
     elif run is not None:
         raise InputError(f"--run picks from a run folder, and {path} is not one. Leave it out.")
-    wiring = read_wiring(read_graph(source, nodes=nodes, undirected=undirected))
+    if str(path).isdecimal() and not path.exists():
+        wiring = read_wiring(complete(int(str(path))), nodes)
+    else:
+        wiring = read_wiring(read_graph(source, nodes=nodes, undirected=undirected))
     try:
         by = attributes_read(wiring, *kernels)
     except InputError as error:

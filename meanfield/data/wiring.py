@@ -15,6 +15,8 @@ from meanfield.data.errors import InputError, listing, suggestion
 from meanfield.data.graphs import Network, read_graph, read_network, report_dropped
 from meanfield.data.tables import Table, read_table
 
+_LARGEST_GROUP = 2000
+
 
 @dataclass(frozen=True)
 class Wiring:
@@ -93,6 +95,16 @@ def read_wiring(graph: Graph, nodes: Table | None = None) -> Wiring:
     ends = np.fromiter((position[end] for edge in directed.edges() for end in edge), np.int32)
     attributes = pd.DataFrame([values for _, values in directed.nodes(data=True)])
     return _from_edges(list(directed), ends[::2], ends[1::2], attributes)
+
+
+def complete(agents: int) -> sparse.csr_array:
+    """The matrix of a group in which everyone hears everyone else."""
+    if not 1 <= agents <= _LARGEST_GROUP:
+        raise InputError(
+            f"{agents:,} agents who all hear each other are too {'many' if agents else 'few'}. "
+            f"Give from 1 to {_LARGEST_GROUP:,}, or a graph."
+        )
+    return sparse.csr_array(~np.eye(agents, dtype=bool))
 
 
 def _from_matrix(matrix: Any, nodes: Table | None) -> Wiring:

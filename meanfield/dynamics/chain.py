@@ -98,7 +98,7 @@ class _Turns(NamedTuple):
 def _draw_turns(chain: Chain, key: Any) -> _Turns:
     which, luck = jax.random.uniform(key, (2, _DRAWN_AT_ONCE))
     if chain.clock == "edge":
-        first = (which * len(chain.speakers)).astype(jnp.int32)
+        first = (which * chain.first[-1]).astype(jnp.int32)
         agent, last = chain.listeners[first], first + 1
     else:
         agent = (which * len(chain.classes)).astype(jnp.int32)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -17,6 +18,8 @@ from meanfield.dynamics.chain import Chain, run_chain
 from meanfield.dynamics.controls import schedule
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.lookup import Lookup, lookup
+from meanfield.dynamics.model import Member
+from meanfield.dynamics.padding import padded
 from meanfield.dynamics.population import attributes_read, classify
 from meanfield.dynamics.setting import Setting
 from meanfield.dynamics.simulation import Simulation
@@ -92,8 +95,9 @@ def simulate(
         first = take(members, rows[0])
         table = lookup(first.kernel, first.u, setting.heard, setting.traits, sizes)
         numbers = len(classes) * setting.k**2 + len(wiring.speakers) * setting.k
-        batched = Batched(run_chain, chain(table), size=numbers // 8 + 1, shard=replicas > 1)
-        return batched((take(members, rows.repeat(replicas)), seeds[rows].reshape(-1, 4)))
+        shared, own = padded(chain(table), take(members, rows))
+        batched = Batched(run_chain, shared, size=numbers // 8 + 1, shard=replicas > 1)
+        return batched((_repeated(own, replicas), seeds[rows].reshape(-1, 4)))
 
     # Members with tables of their own run one by one, and others many at a time.
     groups = draws if sizes.any() else -(-draws * replicas // _RUNS_AT_ONCE)
@@ -119,6 +123,17 @@ def _chain(
     arrays = (wiring.first, speakers, listeners, classes, free, given, setting.traits)
     course = setting.opening, control, stops.astype(np.int64)
     return partial(Chain, setting.clock, setting.drawn, *arrays, *course)
+
+
+def _repeated(members: Member, replicas: int) -> Member:
+    """Each member so many times, which for a single one takes no memory."""
+
+    def repeat(x: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(x[:, None], (len(x), replicas, *x.shape[1:])).reshape(
+            -1, *x.shape[1:]
+        )
+
+    return jax.tree.map(repeat, members)
 
 
 def _names_nodes(start: Any, states: Sequence[str]) -> bool:

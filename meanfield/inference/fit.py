@@ -6,7 +6,7 @@ from typing import Any
 
 from meanfield.data.errors import InputError, notice, suggestion
 from meanfield.data.log import Log
-from meanfield.inference.design import decisions, question_column, question_labels
+from meanfield.inference.design import question_column, question_labels, stored_decisions
 from meanfield.inference.result import Fit
 from meanfield.kernels.terms import parse
 
@@ -74,7 +74,7 @@ def note_pooling(log: Log, terms: Sequence[str]) -> None:
     """Give a notice if `terms` measure conformity over several questions as if they were one."""
     if not any(factor.name in ("share", "count") for term in terms for factor in parse(term)):
         return
-    moves = decisions(log)[0]
+    moves = stored_decisions(log, ["question", "run"])[0]
     if questions := question_labels(moves):
         what = "questions" if question_column(moves) == "question" else "runs"
         notice(

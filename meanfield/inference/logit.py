@@ -8,11 +8,12 @@ from meanfield.data.log import Log
 from meanfield.dynamics.arguments import as_numbers
 from meanfield.inference.cells import Cells
 from meanfield.inference.design import design
+from meanfield.inference.first_answers import covariance_note
 from meanfield.inference.likelihood import Estimate
 from meanfield.inference.pooled import fit_pooled, ridge_precision
 from meanfield.inference.questions import fit_questions
 from meanfield.inference.result import Fit
-from meanfield.inference.uncertainty import covariance, report_separation, summarise
+from meanfield.inference.uncertainty import report_separation, summarise
 from meanfield.kernels.logit import Logit
 
 
@@ -45,10 +46,5 @@ def fit_logit(
 
 
 def _logit(states: Sequence[str], cells: Cells, estimate: Estimate, **notes: Any) -> Logit:
-    matrix = covariance(cells, estimate)
-    return Logit(
-        states,
-        dict(zip(cells.terms, estimate.coefficients, strict=True)),
-        covariance={"terms": list(cells.terms), "matrix": ((matrix + matrix.T) / 2).tolist()},
-        **notes,
-    )
+    coefficients = dict(zip(cells.terms, estimate.coefficients, strict=True))
+    return Logit(states, coefficients, covariance=covariance_note(cells, estimate), **notes)

@@ -12,7 +12,7 @@ from meanfield.report.outlook import Outlook
 from meanfield.report.scores import score
 
 _COLLECTED = {"T": "truthful", "H": "hallucinating", "D": "doesn't know"}
-_GRADED = {"T": "right", "H": "wrong", "D": "doesn't know"}
+_GRADED = {"T": "right", "L": "leading wrong answer", "H": "wrong", "D": "doesn't know"}
 # Five points of share is a miss that would change what a reader concludes.
 _FAR = 0.05
 # A forecast that keeps this much of the baseline's error has gained little.

@@ -100,3 +100,13 @@ def test_new_coefficients_or_controls_recompile_nothing(compilations):
     compilations.clear()
     everything(6, -2, 20)
     assert not compilations
+
+
+def test_like_networks_share_the_simulators_code(compilations):
+    kernel = reference.kernel(2)
+    graphs = [reference.directed(hub, 0.06) for hub in (20, 21)]
+    mf.simulate(kernel, graphs[0], "T", [1], clock="edge", replicas=2)
+    compilations.clear()
+    mf.simulate(kernel, graphs[1], "T", [1], clock="edge", replicas=2)
+    assert graphs[0].number_of_edges() != graphs[1].number_of_edges()
+    assert not compilations

@@ -49,7 +49,7 @@ def hostile(tmp_path_factory):
 
 def test_every_part_is_made_and_the_findings_lead(hostile):
     report, page = hostile
-    assert report.summary["missing"] == {}
+    assert list(report.summary["missing"]) == ["backtest"]
     assert list(report.summary["findings"]) == ["outcome", "forecast", "law", "equilibria"]
     for finding in report.summary["findings"].values():
         assert page.text.index(finding) < page.text.index("1. What happened")

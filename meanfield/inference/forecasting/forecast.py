@@ -4,14 +4,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from meanfield.data.clocks import choose_clock
 from meanfield.data.errors import InputError, SolverError, notice
 from meanfield.data.log import Log, read_log
 from meanfield.data.notices import once_each
 from meanfield.data.tables import Table, require_column
-from meanfield.data.wiring import Graph, Wiring, read_wiring
+from meanfield.data.wiring import Graph, Wiring, complete, read_wiring
 from meanfield.dynamics.arguments import as_numbers, as_times, as_whole
 from meanfield.dynamics.extrapolation import usual_u
 from meanfield.dynamics.simulate import simulate
@@ -25,7 +24,6 @@ _DRAWS = 32
 # Over all runs: agents and edges times the time (a second or two's work), and the shares kept.
 _WORK, _KEPT = 4e6, 1e6
 _FEWEST_RUNS, _MOST_RUNS = 64, 16_384
-_LARGEST_GROUP = 2000
 
 
 def forecast(
@@ -118,13 +116,7 @@ def _with_a_choice(log: Log) -> Log:
 def _wiring(graph: Graph | int, nodes: Table | None) -> Wiring:
     if not isinstance(graph, Integral):
         return read_wiring(graph, nodes)
-    size = as_whole(graph, "the number of agents", 1)
-    if size > _LARGEST_GROUP:
-        raise InputError(
-            f"{size:,} agents who all hear each other are too many to simulate. Give at most "
-            f"{_LARGEST_GROUP:,}, a sparser graph, or use solve."
-        )
-    return read_wiring(sparse.csr_array(~np.eye(size, dtype=bool)), nodes)
+    return read_wiring(complete(as_whole(graph, "the number of agents", 1)), nodes)
 
 
 def _affordable(wiring: Wiring, times: np.ndarray) -> int:
