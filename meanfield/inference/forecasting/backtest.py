@@ -1,6 +1,6 @@
 """Testing forecasters on the runs of a log."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
@@ -55,7 +55,10 @@ def backtest(
     with once_each(), ignoring("This is extrapolation"):
         for done, case in enumerate(found, 1):
             for name in names:
-                made = METHODS[name](case, seed)
+                try:
+                    made = METHODS[name](case, seed)
+                except InputError as error:
+                    raise InputError(f'in the start of run "{case.run}": {error}') from None
                 rows.append({"run": case.run, "method": name, **scores(case.observed, *made)})
             progress(done, len(found))
     return pd.DataFrame(rows)
@@ -67,7 +70,8 @@ def by_method(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_methods(methods: Sequence[str]) -> list[str]:
-    names = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
+    is_one = isinstance(methods, str) or not isinstance(methods, Iterable)
+    names = list(dict.fromkeys(map(str, [methods] if is_one else methods)))
     for name in names or [""]:
         if name not in METHODS:
             raise InputError(f'method "{name}" is unknown. {suggestion(name, METHODS)}')

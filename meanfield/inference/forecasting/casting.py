@@ -23,7 +23,16 @@ def agent_traits(log: Log, wiring: Wiring) -> list[str]:
     """The traits that vary in the log, and that the network has or that set its agents apart."""
     rows = log.to_frame()
     usable = [name for name in log.traits if _is_usable(rows[name], name)]
-    return [name for name in usable if name in wiring.attributes or _sets_apart(rows, name)]
+    used = [name for name in usable if name in wiring.attributes or _sets_apart(rows, name)]
+    for name in (name for name in log.traits if name not in used):
+        if name in wiring.attributes:
+            _note_ignored(wiring.attributes[name], rows[name], name)
+        elif name in usable and _splits_questions(rows, name):
+            notice(
+                f'The log\'s runs differ in "{name}", and the forecast blends them into one kind '
+                "of agent. Give the nodes that attribute, or select the runs of one."
+            )
+    return used
 
 
 def casts(
@@ -71,6 +80,26 @@ def _sets_apart(rows: pd.DataFrame, name: str) -> bool:
     values = rows[name]
     is_fixed = values.groupby([run, rows["agent"]]).nunique().max() == 1
     return bool(is_fixed and values.groupby(run).nunique().max() > 1)
+
+
+def _splits_questions(rows: pd.DataFrame, name: str) -> bool:
+    """Whether runs of one question are of different kinds, which no question's effect takes up."""
+    if not {"run", "question"} <= set(rows) or is_amount(rows[name]):
+        return False
+    by_run, by_question = (rows.groupby(key)[name].nunique().max() for key in ("run", "question"))
+    return bool(by_run == 1 and by_question > 1)
+
+
+def _note_ignored(asked: pd.Series, logged: pd.Series, name: str) -> None:
+    """Say so where the graph sets its agents apart in a way that the log cannot speak to."""
+    theirs, known = ({*map(label, column.dropna())} for column in (asked, logged))
+    if known and logged.isna().any():
+        notice(f'"{name}" has blanks in the log, so the forecast ignores it. Fill them to use it.')
+    elif len(known) == 1 and (new := sorted(theirs - known)):
+        notice(
+            f'This is extrapolation outside the fitted range: "{name}" is always '
+            f"{listing([*known])} in the log, and nodes with {listing(new)} are treated alike."
+        )
 
 
 def _check_values(asked: pd.Series, logged: pd.Series, name: str) -> None:

@@ -4,9 +4,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from meanfield.data.clocks import choose_clock
 from meanfield.data.errors import InputError, SolverError, notice
+from meanfield.data.history import in_order
 from meanfield.data.log import Log, read_log
 from meanfield.data.notices import once_each
 from meanfield.data.tables import Table, require_column
@@ -61,19 +63,22 @@ def forecast(
         seed: One seed gives one result on one kind of device.
     """
     log = _with_a_choice(log)
-    require_column(decisions(log)[0], "from", "A forecast needs agents who answer more than once.")
+    moves = decisions(log)[0]
+    require_column(moves, "from", "A forecast needs agents who answer more than once.")
     rng = np.random.default_rng(as_whole(seed, "seed", 0))
     wiring, schedule = _wiring(graph, nodes), choose_clock(clock, log.clock)
     times = as_times(times, schedule)
     if u is not None and not callable(u) and as_numbers(u, "u").ndim:
         raise InputError("forecast takes one u. Call it once for each, or use sweep.")
+    if u is not None and "u" not in moves and (callable(u) or u != 0):
+        notice('The log has no column "u", so u changes nothing in this forecast.')
     total = _affordable(wiring, times) if replicas is None else as_whole(replicas, "replicas", 1)
 
     traits = agent_traits(log, wiring)
     networks = casts(log, wiring, traits, rng)
     laws = learn_laws(log, traits, probabilities=probabilities)
     if start is None and len(laws.design.parts) == 1:
-        start = _earliest_shares(log)
+        start = _earliest_shares(log, moves)
     # Each kernel has a cost of its own, except on the rounds clock.
     most = (
         1 if question is None and not laws.design.questions else 16 if schedule == "rounds" else 4
@@ -109,7 +114,8 @@ def _with_a_choice(log: Log) -> Log:
     (only,) = log.states
     other = {"T": "H", "H": "T", "D": "T"}.get(only, f"not {only}")
     notice(f'Every answer in the log is "{only}". The forecast adds the state "{other}".')
-    rows = log.to_frame().drop(columns=f"p_{only}", errors="ignore").assign(**{f"n_{other}": 0})
+    rows = log.to_frame().drop(columns=[f"p_{only}", f"p_{other}"], errors="ignore")
+    rows[f"n_{other}"] = rows.get(f"n_{other}", 0)
     return read_log(rows, states=["T", only] if other == "T" else [only, other], clock=log.clock)
 
 
@@ -124,12 +130,14 @@ def _affordable(wiring: Wiring, times: np.ndarray) -> int:
     return int(np.clip(min(_WORK / work, _KEPT / len(times)), _FEWEST_RUNS, _MOST_RUNS))
 
 
-def _earliest_shares(log: Log) -> dict[str, float]:
-    rows = log.transitions
+def _earliest_shares(log: Log, rows: pd.DataFrame) -> dict[str, float]:
     if "agent" in rows:
-        ordered = rows.sort_values("step", kind="stable") if "step" in rows else rows
+        ordered = rows.iloc[in_order(rows)]
         rows = ordered.drop_duplicates([column for column in ("run", "agent") if column in rows])
-    shares = rows["from"].value_counts(normalize=True).to_dict()
+    elif "step" in rows and log.clock == "rounds":
+        rows = rows[rows["step"] == rows["step"].min()]
+    counts = rows.get("weight", pd.Series(1, rows.index)).groupby(rows["from"].to_numpy()).sum()
+    shares = (counts / counts.sum()).to_dict()
     said = ", ".join(f"{state} {shares.get(state, 0):.2f}" for state in log.states)
     notice(
         f"The log has no first answers, so the forecast starts from its agents' earliest states "

@@ -10,7 +10,7 @@ import pandas as pd
 from meanfield.data.cells import label
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.log import Log
-from meanfield.data.tables import origin, require
+from meanfield.data.tables import origin
 from meanfield.inference.cells import Cells
 from meanfield.inference.design import (
     Design,
@@ -96,7 +96,6 @@ def learn_laws(log: Log, traits: Sequence[str], *, probabilities: bool = True) -
     """Fit a logit with as much detail as the log supports, letting its questions differ."""
     moves, firsts = decisions(log)
     states, questions = log.states, question_labels(moves)
-    require(moves, ["from"], "A forecast needs agents who answer more than once.")
     if questions:
         firsts = firsts[firsts[question_column(moves)].isin(questions)]
     if "u" in firsts and firsts["u"].isna().any():

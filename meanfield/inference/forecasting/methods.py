@@ -3,13 +3,14 @@
 The paper is "Collaborative QA using Interacting LLMs".
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from meanfield.data.log import Log
 from meanfield.data.notices import ignoring
 from meanfield.dynamics.population import Population
 from meanfield.dynamics.solve import solve
@@ -42,8 +43,8 @@ def paper_table(case: Case, seed: int) -> Prediction:
 def paper_logit(case: Case, seed: int) -> Prediction:
     """The paper's equations, on a logit with its own constants and slopes for each state left."""
     with ignoring():
-        terms = _paper_terms(case.seen.states)
-        return _by_degree(fit_logit(case.seen, terms, probabilities=False).kernel, case)
+        fitted = fit_logit(case.seen, _paper_terms(case.seen), probabilities=False)
+        return _by_degree(fitted.kernel, case)
 
 
 def best(case: Case, seed: int) -> Prediction:
@@ -60,8 +61,11 @@ METHODS: dict[str, Callable[[Case, int], Prediction]] = {
 }
 
 
-def _paper_terms(states: Sequence[str]) -> list[str]:
+def _paper_terms(seen: Log) -> list[str]:
+    states, moves = seen.states, seen.transitions
     choices = [*intercepts(states), *(f"to={state}*share" for state in states)]
+    if "u" in moves and moves["u"].nunique() > 1:
+        choices += [f"{intercept}*u" for intercept in intercepts(states)]
     return [f"from={state}*{choice}" for state in states for choice in choices]
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from meanfield.data.cells import label
 from meanfield.data.log import Log
 from meanfield.data.wiring import Wiring, read_wiring
+from meanfield.inference.forecasting.families import is_amount
 
 _MOST_TIMES = 1000
 
@@ -64,8 +67,22 @@ def _cut(log: Log, run: str, train: int) -> Case | None:
     later = later.iloc[np.linspace(0, len(later) - 1, min(len(later), _MOST_TIMES)).astype(int)]
     graph.remove_nodes_from(set(graph) - set(start))
     seen, ahead = own.head(int((times <= now).sum())), later.index.to_numpy(float) - now
+    _keep_to_known_kinds(graph, seen)
     u = _control(own.transitions[times > now], times[times > now] - now)
     return Case(run, seen, read_wiring(graph), start, u, ahead, later.to_numpy())
+
+
+def _keep_to_known_kinds(graph: nx.DiGraph, seen: Log) -> None:
+    """An agent of a kind that has not answered yet is taken to be of the commonest that has."""
+    rows = seen.to_frame()
+    for name in seen.traits:
+        own = nx.get_node_attributes(graph, name)
+        if not own or rows[name].isna().any():
+            continue
+        known, commonest = {*map(label, rows[name])}, rows[name].value_counts().idxmax()
+        for agent in graph:
+            if agent not in own or not (is_amount(rows[name]) or label(own[agent]) in known):
+                graph.nodes[agent][name] = commonest
 
 
 def _control(rows: pd.DataFrame, times: np.ndarray) -> float | Callable[[float], float]:

@@ -151,3 +151,20 @@ def test_the_report_shows_it(files):
     for method, kl in expected.items():
         assert summary["backtest"][method]["kl"] == pytest.approx(kl)
         assert f"{kl:.3f}" in page.partition(f"<b>{method}</b>")[2].partition("</tr>")[0]
+
+
+def test_a_kind_of_agent_that_has_not_answered_yet_does_not_stop_it():
+    moves = RUNS.query("run == 'a' and step > 0")
+    late = moves.groupby("agent")["step"].min().idxmax()
+    table = moves.assign(context=moves["context"].where(moves["agent"] != late, "rare"))
+    (case,) = cases(read(table), 100)
+    assert str(late) not in set(case.seen.transitions["agent"])
+    assert methods.best(case, 0).shares.shape == case.observed.shape
+
+
+def test_the_papers_logit_learns_a_u_that_varies():
+    turn, agent = np.indices((9, 6)).reshape(2, -1)
+    table = pd.DataFrame({"round": turn, "agent": agent, "u": turn // 2 % 2})
+    table["answer"] = np.where(table["u"] == 1, "T", "H")
+    scored = mf.backtest(mf.read_log(table, edges="complete"), 30, methods=["paper-logit"])
+    assert scored["mae"][0] < 0.05

@@ -127,3 +127,26 @@ def test_bad_arguments_get_a_message(arguments, message):
     usual = {"log": complete(coins([0.5], runs=5)), "graph": 5, "times": [1]}
     with pytest.raises(mf.InputError, match=message):
         mf.forecast(**usual | arguments)
+
+
+def test_a_start_taken_from_transitions_counts_their_weights():
+    table = {"from": list("TTHH"), "to": list("THTH"), "weight": [800, 100, 50, 50]}
+    rows = pd.DataFrame(table).assign(n_T=2, n_H=2, clock="rounds")
+    with pytest.warns(mf.Notice, match="T 0.90, H 0.10"):
+        made = mf.forecast(mf.read_log(rows), 5, [0, 1], **FEW)
+    assert made.shares[0, 0] == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({}, {"u": 2}, "u changes nothing"),
+        ({"model": "a"}, {"nodes": pd.DataFrame({"model": ["b"] * 5})}, 'is always "a"'),
+        ({"doc": [None, *"abab"] * 20}, {"nodes": pd.DataFrame({"doc": [*"aaabb"]})}, "blanks"),
+        ({"model": lambda t: t["run"].mod(2).map({0: "a", 1: "b"})}, {}, 'differ in "model"'),
+    ],
+    ids=["u", "new value", "blanks", "blended"],
+)
+def test_what_the_forecast_cannot_use_is_named(columns, options, message):
+    with pytest.warns(mf.Notice, match=message):
+        mf.forecast(complete(coins([0.7], runs=10).assign(**columns)), 5, [0, 1], **options, **FEW)
