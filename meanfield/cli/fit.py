@@ -12,17 +12,8 @@ from meanfield.cli.output import JsonOption, print_json, spinner
 def fit(
     log: logs.LogArgument,
     edges: logs.EdgesOption = None,
-    terms: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TERM,…", help="The terms to fit. By default, what the log supports."),
-    ] = None,
-    effects: Annotated[
-        str,
-        typer.Option(
-            metavar="question|none|auto",
-            help="Whether questions differ. With auto, they do unless --terms is given.",
-        ),
-    ] = "auto",
+    terms: logs.TermsOption = None,
+    effects: logs.EffectsOption = "auto",
     ridge: Annotated[
         float | None, typer.Option(min=0, help="Shrink all terms but the intercepts.")
     ] = None,
@@ -47,13 +38,7 @@ def fit(
     states: logs.StatesOption = None,
     columns: logs.ColumnsOption = None,
     leading_wrong: logs.LeadingWrongOption = False,
-    probabilities: Annotated[
-        bool,
-        typer.Option(
-            "--probabilities/--answers",
-            help="Fit the model's probabilities, where logged, or the answers drawn from them.",
-        ),
-    ] = True,
+    probabilities: logs.ProbabilitiesOption = True,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the kernel here.")] = None,
     json: JsonOption = False,
 ) -> None:
@@ -74,7 +59,7 @@ def fit(
 
         result = fit_log(
             read,
-            logs.split(",".join(terms)) if terms else None,
+            logs.parse_terms(terms),
             effects=effects,
             probabilities=probabilities,
             ridge=ridge,

@@ -36,6 +36,24 @@ LeadingWrongOption = Annotated[
         "--leading-wrong", help="Keep each question's leading wrong answer apart, as state L."
     ),
 ]
+TermsOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TERM,…", help="The terms to fit. By default, what the log supports."),
+]
+EffectsOption = Annotated[
+    str,
+    typer.Option(
+        metavar="question|none|auto",
+        help="Whether questions differ. With auto, they do unless --terms is given.",
+    ),
+]
+ProbabilitiesOption = Annotated[
+    bool,
+    typer.Option(
+        "--probabilities/--answers",
+        help="Fit the model's probabilities, where logged, or the answers drawn from them.",
+    ),
+]
 
 
 def open_log(
@@ -63,6 +81,11 @@ def reading(states: str | None, columns: str | None, leading_wrong: bool) -> dic
 def split(text: str) -> list[str]:
     """The items of a list with commas."""
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def parse_terms(given: list[str] | None) -> list[str] | None:
+    """The terms of every --terms."""
+    return split(",".join(given)) if given else None
 
 
 def _parse_columns(text: str) -> dict[str, str]:

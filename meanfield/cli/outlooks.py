@@ -17,7 +17,8 @@ from meanfield.dynamics.solve import solve
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.effects import over_questions
 
-_REPLICAS = 200
+# For each member of a batch, and over all the members of a large one such as a posterior.
+_REPLICAS, _MOST_RUNS = 200, 20_000
 
 
 class Asked(NamedTuple):
@@ -75,7 +76,8 @@ def from_kernel(law: AbstractKernel, network: tuple[Any, ...], asked: Asked) -> 
         f"At u = {u:g} on the {path.clock} clock. share: the mean field (error {path.error:.0e})."
     )
     simulated: dict[str, np.ndarray] = {}
-    if replicas := _REPLICAS if asked.replicas is None else asked.replicas:
+    usual = int(np.clip(_MOST_RUNS // len(weights), 1, _REPLICAS))
+    if replicas := usual if asked.replicas is None else asked.replicas:
         options: Any = {"replicas": replicas, "seed": asked.seed, "stubborn": asked.stubborn}
         runs = _whole(simulate(law, wiring, start, times, u=u, clock=asked.clock, **options))
         simulated = _summary(runs.shares, weights)
@@ -105,8 +107,6 @@ def _whole(result: Any) -> Any:
 
 def _summary(shares: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
     """The mean and middle 90% of runs [question, replica, time, state]."""
-    import numpy as np
-
     runs, each = np.concatenate(shares), weights.repeat(shares.shape[1])
     low, high = np.quantile(runs, [0.05, 0.95], axis=0, weights=each, method="inverted_cdf")
     return {"simulated": np.average(runs, axis=0, weights=each), "low": low, "high": high}

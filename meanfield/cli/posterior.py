@@ -14,17 +14,8 @@ from meanfield.data.errors import InputError
 def posterior(
     log: logs.LogArgument,
     edges: logs.EdgesOption = None,
-    terms: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TERM,…", help="The terms. By default, what the log supports."),
-    ] = None,
-    effects: Annotated[
-        str,
-        typer.Option(
-            metavar="question|none|auto",
-            help="Whether questions differ. With auto, they do unless --terms is given.",
-        ),
-    ] = "auto",
+    terms: logs.TermsOption = None,
+    effects: logs.EffectsOption = "auto",
     pool: Annotated[
         str,
         typer.Option(
@@ -35,13 +26,7 @@ def posterior(
     states: logs.StatesOption = None,
     columns: logs.ColumnsOption = None,
     leading_wrong: logs.LeadingWrongOption = False,
-    probabilities: Annotated[
-        bool,
-        typer.Option(
-            "--probabilities/--answers",
-            help="Use the model's probabilities, where logged, or the answers drawn from them.",
-        ),
-    ] = True,
+    probabilities: logs.ProbabilitiesOption = True,
     draws: Annotated[int, typer.Option(help="How many kernels to draw in all.")] = 2000,
     chains: Annotated[int, typer.Option(help="How many chains share that work.")] = 4,
     warmup: Annotated[int, typer.Option(help="Each chain's steps of tuning.")] = 200,
@@ -76,11 +61,10 @@ def posterior(
         if out is not None:
             require_replaceable(out)
         read = logs.open_log(log, edges, states, columns, leading_wrong)
-    named = [term.strip() for text in terms or [] for term in text.split(",") if term.strip()]
     with progress("Sampling") as report:
         result = sample(
             read,
-            named if terms else None,
+            logs.parse_terms(terms),
             effects=effects,
             pool=pool,
             probabilities=probabilities,

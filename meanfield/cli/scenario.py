@@ -44,7 +44,7 @@ StartOption = Annotated[
 ]
 QuestionOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="One of the questions that the kernel was fit on."),
+    typer.Option(metavar="NAME", help="One of the questions that the law was learnt from."),
 ]
 OutOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as CSV.")]
 PlotOption = Annotated[
@@ -58,7 +58,27 @@ def open_kernel(path: Path, question: str | None) -> "AbstractKernel":
     from meanfield.kernels.files import load
 
     kernel = load(path)
+    about = kernel.provenance or {}
+    if kernel.batch_shape and "question" in about:
+        _check_draws(path, about["question"], question)
+    elif question is not None and kernel.effects is None:
+        notice(f"{path} treats all questions alike, so --question changes nothing.")
     return kernel if question is None else for_question(kernel, question)
+
+
+def _check_draws(path: Path, held: str | None, asked: str | None) -> None:
+    """A posterior's saved draws are those of one question: the median, if `held` is None."""
+    whose = "the median question" if held is None else f'question "{held}"'
+    if asked is not None and asked != held:
+        raise InputError(
+            f'{path} holds the draws of {whose} only. Save those of "{asked}" with '
+            "meanfield posterior --question."
+        )
+    if held is None:
+        notice(
+            f"Questions differ, and {path} holds the draws of {whose}. To average over questions, "
+            "forecast from the log."
+        )
 
 
 def open_network(

@@ -45,6 +45,7 @@ def sweep(
     Examples:
       meanfield sweep kernel.json network.graphml --u 0:2:201 --plot branches.png
       meanfield sweep kernel.json network.graphml --u 0:2 --over share=1:6:51 --out phases.csv
+      meanfield sweep draws.json network.graphml --u 0:2
     """
     scenario.check_outputs(out, plot)
     with spinner("Tracing the branches"):
@@ -76,14 +77,26 @@ def sweep(
     print(result)
     if hasattr(result, "hysteresis"):
         print_table(_thinned(table), "\nEquilibria (--out or --json gives every row)")
-    if len(result.bifurcations):
+    if _are_draws(result):
+        unique = result.probability_unique.reset_index()
+        print_table(_thinned(unique), "\nThe probability of exactly one equilibrium")
+        if len(folds := result.tipping_intervals()):
+            print_table(folds, "\nTipping points, with 90% intervals")
+    elif len(result.bifurcations):
         print_table(result.bifurcations, "\nBifurcations")
 
 
 def _content(result: Any, table: "pd.DataFrame") -> dict[str, Any]:
     names = ("parameter", "tipping_points", "multistable", "hysteresis", "bifurcations", "error")
     content = {name: getattr(result, name) for name in names if hasattr(result, name)}
+    if _are_draws(result):
+        content["tipping_intervals"] = result.tipping_intervals()
+        content["probability_unique"] = result.probability_unique.reset_index()
     return content | {"equilibria": table}
+
+
+def _are_draws(result: Any) -> bool:
+    return getattr(result, "label", None) == "draw"
 
 
 def _thinned(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -49,8 +49,25 @@ def test_sweep_over_two_parameters_with_traits_from_a_table(command):
         "n.csv", index=False
     )
     _, out, _ = command("sweep k.json edges.csv --nodes n.csv --u 0,1 --over share=1,8 --json")
+    assert "probability_unique" not in out
     table = pd.DataFrame(json.loads(out)["equilibria"]).query("u == 0")
     assert table.groupby("share").size().to_dict() == {1: 1, 8: 3}
+
+
+def test_sweep_of_saved_draws_gives_intervals_and_says_whose_they_are(command):
+    shares = {**KERNEL.coefficients, "share": np.array([1.0, 8.0])}
+    mf.Logit(KERNEL.states, shares, provenance={"question": None}).save("d.json")
+    _, out, err = command("sweep d.json g.graphml --u -4:4:3 --json")
+    content = json.loads(out)
+    assert "draws of the median question" in err
+    assert content["probability_unique"][1] == {"u": 0, "probability_unique": 0.5}
+    folds = pd.DataFrame(content["tipping_intervals"])
+    np.testing.assert_allclose(folds["median"], content["tipping_points"][1])
+    assert "Tipping points, with 90%" in command("sweep d.json g.graphml --u -4:4:3")[1]
+    for verb in ("sweep", "forecast"):
+        code, _, err = command(f"{verb} d.json g.graphml --question a")
+        assert (code, "meanfield posterior --question" in err) == (2, True)
+    assert "changes nothing" in command("sweep k.json g.graphml --question a")[2]
 
 
 def test_forecast_runs_each_question_and_then_averages(command):

@@ -68,7 +68,7 @@ class Posterior:
         if question is not None:
             own = self._draws.own[:, _place(question, self.questions, "question")]
             coefficients = coefficients + np.einsum("do,dot->dt", own, self._draws.loadings)
-        return self._batch(coefficients, draws)
+        return self._batch(coefficients, draws, None if question is None else label(question))
 
     def new_question(
         self, model: object = None, *, draws: int | None = None, seed: int = 0
@@ -76,7 +76,7 @@ class Posterior:
         """The draws for a question that the log lacks: each has a fresh question of its own."""
         _require_effects(self.questions, "question")
         shifts = _fresh(self._draws.loadings, seed)
-        return self._batch(self._of_model(model) + shifts, draws)
+        return self._batch(self._of_model(model) + shifts, draws, "(new)")
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's posterior mean, standard deviation and interval, with `r_hat` and `ess`.
@@ -158,7 +158,8 @@ class Posterior:
             return self._draws.median
         return self._draws.median + self._draws.models[:, _place(model, self.models, "model")]
 
-    def _batch(self, coefficients: np.ndarray, draws: int | None) -> Logit:
+    def _batch(self, coefficients: np.ndarray, draws: int | None, question: str | None) -> Logit:
+        """Where questions differ, the provenance says whose draws these are. None is the median."""
         kept = coefficients if draws is None else coefficients[self._spaced(draws)]
         states, cells = self._layout.design.log.states, self._layout.cells
         moves, *firsts = (
@@ -166,7 +167,8 @@ class Posterior:
             for part, own in zip(cells, term_slices(cells), strict=True)
         )
         initial = Logit(states, firsts[0]) if firsts else None
-        return Logit(states, moves, initial=initial, **self._notes)
+        about = self._notes["provenance"] | ({"question": question} if self.questions else {})
+        return Logit(states, moves, initial=initial, **self._notes | {"provenance": about})
 
 
 def _fresh(loadings: np.ndarray, seed: int) -> np.ndarray:

@@ -47,6 +47,7 @@ def test_each_model_gets_its_own_conformity_and_none_is_false(answers, found):
 
 def test_questions_get_their_own_ease_and_a_new_one_gets_any(found):
     ease = np.random.default_rng(0).normal(size=60)
+    assert [k.provenance["question"] for k in (found.kernel, found.kernel_for(7))] == [None, "7"]
     first = [found.kernel_for(q).initial.coefficients["to=T"].mean() for q in range(60)]
     assert np.corrcoef(first, ease)[0, 1] > 0.85
     new, median = found.new_question(), found.kernel
