@@ -36,10 +36,12 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
     "posterior": [posterior.speed, posterior.calibration],
     "real-runs": [real_runs.backtest],
     "group-size": [group_size.real_debates, group_size.simulated_debates],
+    "conformity": [group_size.false_conformity],
 }
 
 METHOD = """
-Method. The network is a Barabási-Albert tree with three kinds of context, and the kernel has seven
+Method. docs/benchmarks.md has that of fitting, the posterior and forecasts. For the rest:
+the network is a Barabási-Albert tree with three kinds of context, and the kernel has seven
 terms (`benchmarks/workload.py`), on the node clock at default settings. Times are medians of warm
 calls and include the conversion to a table. The baseline takes turns with them in the same process,
 on a sample of the work spread over the grid or batch, and is scaled to the whole. It is
@@ -58,6 +60,8 @@ def main() -> None:
     groups = parser.parse_args().groups or list(GROUPS)
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"unknown group {unknown.pop()}. Choose from {', '.join(GROUPS)}.")
+    if "real-runs" in groups:
+        alone(real_runs.fill_cache)
     print(alone(describe_machine)[0], end="\n\n")
     print("| Benchmark | Result | Target | Met | Detail | Peak memory |\n|---|---|---|---|---|---|")
     missed = False

@@ -1,4 +1,4 @@
-"""Forecasting larger groups from smaller ones, on real debates and on a known law."""
+"""Small groups: forecasting larger ones from them, and telling conformity from ease."""
 
 import os
 
@@ -57,6 +57,27 @@ def simulated_debates() -> list[Row]:
     return rows
 
 
+def false_conformity(logs: int = 100) -> list[Row]:
+    """Agents who ignore each other, on questions of varied ease: is `share` fitted as 0?"""
+    distances, pooled = [], []
+    for seed in range(logs):
+        rng = np.random.default_rng(seed)
+        right = rng.random((3, 300, 5)) < expit(0.3 + 1.5 * rng.normal(size=(300, 1)))
+        log = mf.read_log(_answers(right), edges="complete")
+        with ignoring("This fit pools"):
+            pooled.append(mf.fit(log, effects=None).kernel.coefficients["share"])
+        share = mf.fit(log).summary().loc["share"]
+        distances.append(share["estimate"] / share["std_error"])
+    within = (np.abs(distances) < 2).mean()
+    detail = (
+        f"mean {np.mean(distances):+.2f} errors from 0, in logs of 300 questions; a pooled fit "
+        f"gives {np.mean(pooled):.2f}"
+    )
+    # An honest error misses one time in 22, so in 100 logs seldom more than 9 times.
+    what, result = "Agents who ignore each other: `share`", f"within in {within:.0%} of {logs} logs"
+    return [Row(what, result, "two standard errors of 0", within > 0.9, detail)]
+
+
 def debate(questions: int, agents: int, by_count: bool, seed: int) -> np.ndarray:
     """Who is right [round, question, agent], under a law written without the library."""
     rng = np.random.default_rng([seed, agents])
@@ -72,13 +93,15 @@ def debate(questions: int, agents: int, by_count: bool, seed: int) -> np.ndarray
 
 def small_debates(questions: int, by_count: bool, seed: int) -> pd.DataFrame:
     """An answers table with so many debates of 3 agents, and of 5."""
-    tables = []
-    for agents in (3, 5):
-        right = debate(questions, agents, by_count, seed)
-        turn, run, agent = np.indices(right.shape).reshape(3, -1)
-        columns = {"run": run + questions * agents, "round": turn, "agent": agent, "agents": agents}
-        tables.append(pd.DataFrame(columns).assign(answer=np.where(right.ravel(), "T", "H")))
+    tables = [_answers(debate(questions, agents, by_count, seed)) for agents in (3, 5)]
     return pd.concat(tables, ignore_index=True)
+
+
+def _answers(right: np.ndarray) -> pd.DataFrame:
+    _, questions, agents = right.shape
+    turn, run, agent = np.indices(right.shape).reshape(3, -1)
+    columns = {"run": run + questions * agents, "round": turn, "agent": agent, "agents": agents}
+    return pd.DataFrame(columns).assign(answer=np.where(right.ravel(), "T", "H"))
 
 
 def _right_majority(answers: pd.DataFrame) -> float:

@@ -19,6 +19,7 @@ from collect.engines.local import LocalEngine
 from collect.studies.files import read_study
 from collect.studies.study import Study
 from collect.tasks.questions import STATES, Question
+from meanfield.data.log import Log
 from meanfield.inference.forecasting.backtest import by_method
 from meanfield.inference.forecasting.outcomes import central_band
 from meanfield.inference.forecasting.past import cases
@@ -29,15 +30,26 @@ _CONTEXTS = ("supporting", "misleading", "irrelevant")
 _TRAIN = 150
 
 
-def backtest(name: str = "held-out") -> list[Row]:
-    """Collect a study (from the reply cache, after the first time) and score every method."""
+def ask_model(name: str = "held-out") -> tuple[Log, dict[str, mf.Table]]:
+    """A study's log, and each question's true kernel. After the first time, replies are cached."""
     path = _STUDIES / f"{name}.toml"
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "meanfield.cli", "collect", path, "--out", folder]
         subprocess.run(command, check=True, capture_output=True)
         log = mf.read_log(folder)
-    study, table = read_study(path), mf.backtest(log, _TRAIN)
-    kernels = {question.name: _true_kernel(study, question) for question in study.questions}
+    study = read_study(path)
+    return log, {question.name: _true_kernel(study, question) for question in study.questions}
+
+
+def fill_cache() -> None:
+    """Ask the model beforehand, so that its memory is not counted as the forecaster's."""
+    ask_model()
+
+
+def backtest(name: str = "held-out") -> list[Row]:
+    """Score every method on a study of `benchmarks/studies`."""
+    log, kernels = ask_model(name)
+    table = mf.backtest(log, _TRAIN)
     floor = []
     for case in cases(log, _TRAIN):
         kernel = kernels[case.seen.transitions["question"].iloc[0]]

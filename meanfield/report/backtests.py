@@ -16,7 +16,7 @@ METHODS = {
     "best": "the default forecaster, which simulates the real network",
 }
 
-_MOST_RUNS = 12
+_MOST_RUNS = 6
 # Each network is compiled anew, and runs of one seed share theirs.
 _MOST_NETWORKS = 3
 _MOST_TRANSITIONS = 500_000
