@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import chain
 from operator import add
 from typing import Any
@@ -27,12 +27,13 @@ _RULED_OUT = -1e9
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cells:
-    """A logit's sufficient statistics.
+    """A logit's sufficient statistics. A cell is one situation in one question.
 
     Attributes:
-        terms: The names along the last axis of `features`.
-        features: Each term's value for each candidate state.
-        offset: 0, or hugely negative for a state that is not available.
+        terms: The names along the last axis of `values`.
+        values: Each term's value for each candidate state, kept once for all questions.
+        barred: 0, or hugely negative for a state that is not available.
+        situation: Each cell's row of `values` and `barred`.
         chosen: How often each state was chosen.
         question: Which question each cell belongs to.
         clusters: `chosen` split by independent cluster, as [cluster, cell × state].
@@ -41,26 +42,49 @@ class Cells:
     """
 
     terms: tuple[str, ...]
-    features: Float[np.ndarray, "cell state term"]
-    offset: Float[np.ndarray, "cell state"]
+    values: Float[np.ndarray, "situation state term"]
+    barred: Float[np.ndarray, "situation state"]
+    situation: Int[np.ndarray, " cell"]
     chosen: Float[np.ndarray, "cell state"]
     question: Int[np.ndarray, " cell"]
     clusters: sparse.csr_array
     prompts: int | None
     worth: float
 
+    @cached_property
+    def features(self) -> Float[np.ndarray, "cell state term"]:
+        """`values` written out for each cell."""
+        return self.values[self.situation]
+
+    @cached_property
+    def offset(self) -> Float[np.ndarray, "cell state"]:
+        """`barred` written out for each cell."""
+        return self.barred[self.situation]
+
+    @cached_property
+    def pooled(self) -> Float[np.ndarray, "situation state"]:
+        """`chosen`, summed over the questions."""
+        return np.column_stack([np.bincount(self.situation, counts) for counts in self.chosen.T])
+
+    @cached_property
+    def by_question(self) -> Int[np.ndarray, " cell"]:
+        """The cells' places, in order of question."""
+        return np.argsort(self.question, kind="stable")
+
     def with_terms(self, terms: Sequence[str]) -> "Cells":
         """The same cells with fewer terms."""
-        features = self.features[..., [self.terms.index(term) for term in terms]]
-        return dataclasses.replace(self, terms=tuple(terms), features=features.copy())
+        values = self.values.take([self.terms.index(term) for term in terms], axis=-1)
+        return dataclasses.replace(self, terms=tuple(terms), values=values)
 
     def of_question(self, question: int) -> "Cells":
         """The cells of one question."""
         own = self.question == question
+        met = self.situation[own]
         return dataclasses.replace(
             self,
-            features=self.features[own],
-            offset=self.offset[own],
+            values=self.values[met],
+            barred=self.barred[met],
+            situation=np.arange(len(met)),
             chosen=self.chosen[own],
             question=self.question[own],
             clusters=self.clusters[:, np.repeat(own, self.chosen.shape[1])],
@@ -68,10 +92,10 @@ class Cells:
 
     def scales(self) -> Float[np.ndarray, " term"]:
         """How far each term typically sets the candidate states apart, where it does at all."""
-        by_state = self.features.swapaxes(0, 1)
+        by_state, cells = self.values.swapaxes(0, 1), np.bincount(self.situation)
         spread = reduce(np.maximum, by_state) - reduce(np.minimum, by_state)
-        differing = np.count_nonzero(spread, axis=0)
-        return np.where(differing > 0, spread.sum(0) / np.maximum(differing, 1), 1.0)
+        differing = cells @ (spread > 0)
+        return np.where(differing > 0, cells @ spread / np.maximum(differing, 1), 1.0)
 
 
 def collapse(
@@ -85,40 +109,45 @@ def collapse(
     """Group `rows` by everything that `terms` read, and count what was chosen."""
     traits = columns_read(rows, terms, states)
     counted = [column for state in states if (column := f"n_{state}") in rows]
-    situation = [column for column in ("from", *counted, "u") if column in rows]
+    prompt = [column for column in ("question", "from", *counted, "u", *traits) if column in rows]
     factors = {factor.name for term in terms for factor in algebra.parse(term)}
     needed = [
         *(["from"] if factors & {"from", "stay"} else []),
         *(counted if factors & {"share", "count", "degree", "log_degree"} else []),
         *(["u"] if "u" in factors else []),
     ]
-    cell, examples = groups([question, *(rows[column] for column in [*needed, *traits])])
-    features, offset = _features(rows.iloc[examples], terms, states, traits)
+    read = [rows[column] for column in [*needed, *traits]]
+    cell, examples = groups([question, *read])
+    situation, distinct = groups(
+        chain([np.zeros(len(examples), bool)], (column.take(examples) for column in read))
+    )
+    values, barred = _features(rows.iloc[examples[distinct]], terms, states, traits)
+    shape = (len(examples), len(states))
 
     weight = rows["weight"].to_numpy(float) if "weight" in rows else np.ones(len(rows))
     if probabilities:
-        asked = [rows[c] for c in ("question", *situation, *traits) if c in rows]
-        chances = _among_available(rows, states, offset == 0, cell)
+        asked = [rows[column] for column in prompt]
+        chances = _among_available(rows, states, (barred == 0)[situation], cell)
         cluster = groups(chain(asked, (column.round(6) for column in chances)))[0]
         prompts = int(cluster.max()) + 1
         # Probabilities that are all 0 or 1 are only answers in another form.
         certain = all(((column == 0) | (column == 1)).all() for column in chances)
         worth = (1.0 if certain else DRAWS_PER_PROMPT) * prompts / weight.sum()
         parts = (
-            _tally(worth * weight * column, cluster, cell, state, offset.shape)
+            _tally(worth * weight * column, cluster, cell, state, shape)
             for state, column in enumerate(chances)
         )
         clusters = reduce(add, parts)
     else:
         cluster = factorize(rows["run"])[0] if "run" in rows else np.zeros(len(rows), dtype=int)
         prompts, worth = None, 1.0
-        clusters = _tally(weight, cluster, cell, positions(rows["to"], states), offset.shape)
-    chosen = clusters.sum(0).reshape(offset.shape)
+        clusters = _tally(weight, cluster, cell, positions(rows["to"], states), shape)
     return Cells(
         tuple(terms),
-        features,
-        offset,
-        chosen,
+        values,
+        barred,
+        situation,
+        clusters.sum(0).reshape(shape),
         question[examples].astype(int),
         clusters,
         prompts,

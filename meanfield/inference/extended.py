@@ -8,11 +8,10 @@ import numpy as np
 from meanfield.inference.cells import Cells
 from meanfield.inference.design import Design
 from meanfield.inference.first_answers import covariance_note, fit_initial
-from meanfield.inference.identification import is_redundant
 from meanfield.inference.likelihood import Estimate, Quadratic, inverse, sandwich
 from meanfield.inference.pooled import fit_pooled
 from meanfield.inference.result import Fit
-from meanfield.inference.uncertainty import report_separation, summarise
+from meanfield.inference.uncertainty import report_separation, separated, summarise
 from meanfield.kernels.coefficients import AbstractLogit
 
 _PRECISION = 1e-12
@@ -76,9 +75,8 @@ class Extension:
         summary.loc[~free, summary.columns[1:]] = np.nan
         further = np.arange(len(x)) >= len(cells.terms)
         summary.loc[further, "low"] = summary["low"][further].clip(lower=least)
-        separated = (self.prior[~further] > 0) & ~is_redundant(cells)
-        if separated.any() and (cells.chosen[cells.offset == 0] == 0).any():
-            summary["separated"] = np.append(separated, np.zeros(len(held), bool))
+        if (infinite := separated(cells, self.prior[~further])).any():
+            summary["separated"] = np.append(infinite, np.zeros(len(held), bool))
         kernel = form.with_parameters(
             dict(zip(names, x, strict=True)),
             initial=fit_initial(form.states, self.plan.parts),

@@ -12,7 +12,7 @@ _TOLERANCE = 1e-6
 
 def redundant(cells: Cells) -> dict[str, list[str]]:
     """Each term that adds nothing to those before it, with the terms that it repeats."""
-    columns = cells.features.reshape(cells.chosen.size, -1)
+    columns = cells.values.reshape(cells.barred.size, -1)
     sizes = np.linalg.norm(columns, axis=0)
     triangle = np.asarray(np.linalg.qr(columns / np.where(sizes > 0, sizes, 1), mode="r"))
     kept: list[int] = []
@@ -33,8 +33,9 @@ def identified(cells: Cells, *, required: list[str]) -> Cells:
         if repeats[term]:
             notice(
                 f'Term "{term}" cannot be told apart from {listing(repeats[term])} in this log '
-                "(a constant column, or collinear terms), so it is held at 0 and their errors are "
-                "wide. Drop one of them, or add data in which they vary separately."
+                "(a constant column, or collinear terms), so it is held at 0, unless a ridge "
+                "shares out their effect, and their errors are wide. Drop one of them, or add data "
+                "in which they vary separately."
             )
         else:
             tied = "to=" in term or any(word in term for word in ("stay", "share", "count"))

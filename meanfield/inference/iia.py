@@ -149,8 +149,9 @@ def _without(cells: Cells, state: int, chosen: np.ndarray | None = None) -> Cell
     features = (features - base[:, None]) * allowed[..., None]
     return replace(
         cells,
-        features=features[used],
-        offset=offset[used],
+        values=features[used],
+        barred=offset[used],
+        situation=np.arange(used.sum()),
         chosen=chosen[used],
         question=cells.question[used],
         clusters=sparse.csr_array(chosen[used].reshape(1, -1)),

@@ -18,6 +18,8 @@ _ITERATIONS = 200
 _HALVINGS = 40
 # With more parameters than this, it pays to try Cholesky's method before the eigenvalues.
 _SMALL = 40
+# So many numbers may be written out at once.
+_AT_ONCE = 2**22
 
 
 class Quadratic(NamedTuple):
@@ -54,27 +56,26 @@ class Estimate(NamedTuple):
 
 def log_chances(cells: Cells, beta: np.ndarray) -> Float[np.ndarray, "cell state"]:
     """The log-probability of each state in each cell."""
-    utility = np.tensordot(cells.features, beta, 1) + cells.offset
-    utility -= utility.max(1, keepdims=True)
-    return utility - np.log(np.exp(utility).sum(1, keepdims=True))
+    return _logs(cells, beta)[cells.situation]
 
 
 def loglik(cells: Cells, beta: np.ndarray) -> Quadratic:
     """Σ chosen × log softmax(features · β), with its derivatives."""
-    logs = log_chances(cells, beta)
+    logs, chosen = _logs(cells, beta), cells.pooled
     centred = _centred(cells, np.exp(logs)).reshape(logs.size, len(beta))
-    expected = (cells.chosen.sum(1, keepdims=True) * np.exp(logs)).reshape(-1, 1)
+    expected = (chosen.sum(1, keepdims=True) * np.exp(logs)).reshape(-1, 1)
     return Quadratic(
-        float((cells.chosen * logs).sum()),
-        cells.chosen.ravel() @ centred,
-        centred.T @ (expected * centred),
+        float((chosen * logs).sum()), chosen.ravel() @ centred, centred.T @ (expected * centred)
     )
 
 
 def cluster_scores(cells: Cells, beta: np.ndarray) -> Float[np.ndarray, "cluster term"]:
     """Each cluster's part of the gradient."""
-    centred = _centred(cells, np.exp(log_chances(cells, beta)))
-    return cells.clusters @ centred.reshape(cells.chosen.size, len(beta))
+    centred = _centred(cells, np.exp(_logs(cells, beta)))
+    if centred[0].size * len(cells.situation) <= _AT_ONCE:
+        return cells.clusters @ centred[cells.situation].reshape(cells.chosen.size, len(beta))
+    by_term = np.moveaxis(centred, -1, 0)
+    return np.column_stack([cells.clusters @ term[cells.situation].ravel() for term in by_term])
 
 
 def sandwich(covariance: np.ndarray, scores: np.ndarray) -> np.ndarray | None:
@@ -123,5 +124,11 @@ def _newton_step(here: Quadratic) -> np.ndarray:
     return inverse(here.information) @ here.gradient
 
 
-def _centred(cells: Cells, chances: np.ndarray) -> np.ndarray:
-    return cells.features - np.einsum("cs,cst->ct", chances, cells.features)[:, None]
+def _logs(cells: Cells, beta: np.ndarray) -> Float[np.ndarray, "situation state"]:
+    utility = np.tensordot(cells.values, beta, 1) + cells.barred
+    utility -= utility.max(1, keepdims=True)
+    return utility - np.log(np.exp(utility).sum(1, keepdims=True))
+
+
+def _centred(cells: Cells, chances: np.ndarray) -> Float[np.ndarray, "situation state term"]:
+    return cells.values - np.einsum("cs,cst->ct", chances, cells.values)[:, None]

@@ -5,14 +5,14 @@ loading for first answers and another for transitions. Because both share z, rig
 no longer pass for conformity when they only mark an easy question.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
-from scipy.special import expit, log_expit, logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from meanfield.inference.cells import Cells
 from meanfield.inference.likelihood import Estimate, Quadratic, inverse, maximise, sandwich
@@ -21,6 +21,8 @@ from meanfield.inference.pooled import PRIOR_SD
 _FEWEST_NODES, _MOST_NODES = 32, 400
 # Each question's grid ends where its posterior has fallen by this many powers of e.
 _DEPTH = 20.0
+# Questions are taken in blocks of about this many cells, since each cell has a number per node.
+_BLOCK = 4096
 
 
 class EaseFit(NamedTuple):
@@ -45,20 +47,17 @@ def fit_ease(
     """
     ends = np.cumsum([len(start) + 1 for start in starts])
     prior = np.concatenate([np.append(precision, PRIOR_SD**-2) for precision in precisions])
-
-    split = partial(_split, parts, questions)
-    unit = [1.0] * len(parts)
     x, top = maximise(
-        lambda x: _marginal(split(x, unit))[0].with_prior(x, prior),
+        lambda x: marginal(parts, questions, x).with_prior(x, prior),
         np.concatenate([np.append(start, 1.0) for start in starts]),
         tolerance=1e-6 + 1e-12 * sum(cells.chosen.sum() for cells in parts),
     )
-    _, scores, ease = _marginal(split(x, unit))
+    blocks = [_marginal(block)[1:] for _, block in _blocks(parts, questions, x)]
+    scores, ease = map(np.concatenate, zip(*blocks, strict=True))
     covariance = inverse(top.information)
     misfit, from_prior = sandwich(covariance, scores), covariance * prior @ covariance
-    as_logged = split(x, [1 / cells.worth for cells in parts])
-    first = _evidence(as_logged[1:]) if len(parts) > 1 else 0.0
-    logliks = [_evidence(as_logged) - first, first]
+    first = _evidence(parts[1:], questions, x[ends[0] :]) if len(parts) > 1 else 0.0
+    logliks = [_evidence(parts, questions, x) - first, first]
     estimates = []
     for cells, end, value in zip(parts, ends, logliks, strict=False):
         own = slice(end - 1 - len(cells.terms), end - 1)
@@ -77,21 +76,38 @@ def marginal(
 
     Each question is taken `counts` times, by default once.
     """
-    return _marginal(_split(parts, questions, x, [1.0] * len(parts)), counts)[0]
+    blocks = [
+        _marginal(block, None if counts is None else counts[own])[0]
+        for own, block in _blocks(parts, questions, x)
+    ]
+    return Quadratic(*map(sum, zip(*blocks, strict=True)))
 
 
 def eases(parts: Sequence[Cells], questions: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each question's posterior, as values of the ease and their chances [question, node]."""
-    z, logs = _grid(_split(parts, questions, x, [1.0] * len(parts)))
-    return z, softmax(logs, axis=1)
+    grids = {own.start: _grid(block) for own, block in _blocks(parts, questions, x)}
+    z, chances = np.zeros((2, questions, max(nodes.shape[1] for nodes, _ in grids.values())))
+    for start, (nodes, logs) in grids.items():
+        own = np.s_[start : start + len(nodes), : nodes.shape[1]]
+        z[own], chances[own] = nodes, softmax(logs, axis=1)
+    return z, chances
 
 
-def _split(
-    parts: Sequence[Cells], questions: int, x: np.ndarray, weights: Sequence[float]
-) -> list["_Part"]:
+def _blocks(
+    parts: Sequence[Cells], questions: int, x: np.ndarray, *, as_logged: bool = False
+) -> Iterator[tuple[slice, list["_Part"]]]:
+    """Some questions at a time, with their cells in each part."""
     thetas = np.split(x, np.cumsum([len(cells.terms) + 1 for cells in parts])[:-1])
-    triples = zip(parts, thetas, weights, strict=True)
-    return [_Part(cells, theta, weight, questions) for cells, theta, weight in triples]
+    starts = [
+        np.append(0, np.bincount(cells.question, minlength=questions).cumsum()) for cells in parts
+    ]
+    cuts = np.unique(sum(starts)[:-1] // _BLOCK, return_index=True)[1]
+    for low, high in pairwise([*cuts.tolist(), questions]):
+        block = []
+        for cells, theta, start in zip(parts, thetas, starts, strict=True):
+            weight = 1 / cells.worth if as_logged else 1.0
+            block.append(_Part(cells, theta, weight, start[low : high + 1]))
+        yield slice(low, high), block
 
 
 class _Part:
@@ -99,36 +115,39 @@ class _Part:
 
     Only the right answer's utility moves with z. So the likelihood is a binary logit (right or
     not), whose log-odds are `odds + loading × z`, times a logit among the rest that ignores z.
+    `starts` says where each of some questions begins in `cells.by_question`, and the last ends.
     """
 
-    def __init__(self, cells: Cells, theta: np.ndarray, weight: float, questions: int) -> None:
-        self.loading, self.question = theta[-1], cells.question
-        chosen = weight * cells.chosen
+    def __init__(self, cells: Cells, theta: np.ndarray, weight: float, starts: np.ndarray) -> None:
+        own, questions = cells.by_question[starts[0] : starts[-1]], len(starts) - 1
+        self.loading, self.question = theta[-1], np.arange(questions).repeat(np.diff(starts))
+        chosen, situation = weight * cells.chosen[own], cells.situation[own]
         self.hits, self.total = chosen[:, :1], chosen.sum(1, keepdims=True)
-        utility = np.tensordot(cells.features, theta[:-1], 1) + cells.offset
+        self.features = cells.values[situation]
+        utility = np.tensordot(self.features, theta[:-1], 1) + cells.barred[situation]
         others = utility[:, 1:]
-        inclusive = logsumexp(others, axis=1, keepdims=True)
+        inclusive = np.logaddexp.reduce(others, axis=1, keepdims=True)
         self.odds = utility[:, :1] - inclusive
         self.other_chances = np.exp(others - inclusive)
         self.other_chosen = chosen[:, 1:]
-        self.features = cells.features
-        cell = np.arange(len(chosen))
         self.by_question = sparse.csr_array(
-            (np.ones(len(cell)), (self.question, cell)), shape=(questions, len(cell))
+            (np.ones(len(own)), np.arange(len(own)), starts - starts[0]), (questions, len(own))
         )
         self.constant = self.by_question @ (self.other_chosen * (others - inclusive)).sum(1)
 
-    def along(self, z: np.ndarray) -> Float[np.ndarray, "3 question node"]:
-        """The log-likelihood, its slope and minus its curvature in z."""
+    def value(self, z: np.ndarray) -> Float[np.ndarray, "question node"]:
+        """The log-likelihood at each z, less `constant`."""
         odds = self.odds + self.loading * z[self.question]
-        log_chance = log_expit(odds)
-        chance = np.exp(log_chance)
-        per_cell = (
-            self.hits * log_chance + (self.total - self.hits) * (log_chance - odds),
-            self.loading * (self.hits - self.total * chance),
-            self.loading**2 * self.total * chance * (1 - chance),
-        )
-        return np.stack([self.by_question @ values for values in per_cell])
+        # The softplus, spelt out because that is several times faster than `logaddexp`.
+        softplus = np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))
+        return self.by_question @ (self.hits * odds - self.total * softplus)
+
+    def along(self, z: np.ndarray) -> Float[np.ndarray, "3 question node"]:
+        """`value`, its slope and minus its curvature in z."""
+        chance = expit(self.odds + self.loading * z[self.question])
+        slope = self.by_question @ (self.hits - self.total * chance)
+        curvature = self.by_question @ (self.total * chance * (1 - chance))
+        return np.stack([self.value(z), self.loading * slope, self.loading**2 * curvature])
 
     def derivatives(self, z: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores at each node, [question, node, parameter], and the mean information."""
@@ -145,7 +164,7 @@ class _Part:
 
         variance = weights * self.total * chance * (1 - chance)
         misses = (weights * self.total * (1 - chance)).sum(1, keepdims=True) * self.other_chances
-        flat = centred.reshape(misses.size, -1)
+        flat = centred.reshape(misses.size, lead.shape[1])
         main = lead.T * variance.sum(1) @ lead + flat.T * misses.ravel() @ flat
         cross = (variance * z).sum(1) @ lead
         information = np.block([[main, cross[:, None]], [cross, (variance * z**2).sum()]])
@@ -174,8 +193,9 @@ def _marginal(
     )
 
 
-def _evidence(parts: Sequence[_Part]) -> float:
-    return float(_by_question(parts, _grid(parts)[1]).sum())
+def _evidence(parts: Sequence[Cells], questions: int, x: np.ndarray) -> float:
+    blocks = _blocks(parts, questions, x, as_logged=True)
+    return float(sum(_by_question(block, _grid(block)[1]).sum() for _, block in blocks))
 
 
 def _by_question(parts: Sequence[_Part], logs: np.ndarray) -> np.ndarray:
@@ -189,9 +209,11 @@ def _grid(parts: Sequence[_Part]) -> tuple[np.ndarray, np.ndarray]:
     posterior of a question that everyone gets right, where Gauss-Hermite rules are slow.
     """
 
+    def prior(z: np.ndarray) -> np.ndarray:
+        return np.stack([-(z**2 + np.log(2 * np.pi)) / 2, -z, np.ones_like(z)])
+
     def posterior(z: np.ndarray) -> np.ndarray:
-        prior = np.stack([-(z**2 + np.log(2 * np.pi)) / 2, -z, np.ones_like(z)])
-        return prior + sum(part.along(z) for part in parts)
+        return prior(z) + sum(part.along(z) for part in parts)
 
     # The log-posterior is concave with curvature of at least 1, which brackets its mode.
     z = np.zeros((parts[0].by_question.shape[0], 1))
@@ -211,4 +233,5 @@ def _grid(parts: Sequence[_Part]) -> tuple[np.ndarray, np.ndarray]:
     steepest = max(abs(part.loading) for part in parts)
     count = int(np.clip(steepest * np.diff(ends).max() / 0.6, _FEWEST_NODES, _MOST_NODES))
     nodes = np.linspace(ends[:, 0], ends[:, 1], count, axis=1)
-    return nodes, posterior(nodes)[0] + np.log(np.diff(ends) / (count - 1))
+    logs = prior(nodes)[0] + sum(part.value(nodes) for part in parts)
+    return nodes, logs + np.log(np.diff(ends) / (count - 1))

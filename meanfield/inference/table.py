@@ -31,7 +31,7 @@ def fit_table(log: Log, *, by: str | Sequence[str] | None = (), probabilities: b
     moves, firsts = decisions(log)
     states, by = log.states, as_traits(by, log.states)
     counts, chances = ([f"{kind}_{state}" for state in states] for kind in "np")
-    require(moves, ["from", *counts, *by], "A table is by it.")
+    require(moves, ["from", *counts, *by], "The table tells situations apart by it.")
     parts = [cells_of(moves, intercepts(states), states, [], probabilities)]
     parts += _first_answers(firsts, states, by, probabilities)
     is_soft = parts[0].prompts is not None

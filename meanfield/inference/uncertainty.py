@@ -14,7 +14,7 @@ from meanfield.inference.likelihood import Estimate
 
 def report_separation(cells: Cells, prior: np.ndarray, what: str) -> None:
     """Give a notice if a prior is all that keeps some estimates finite."""
-    if runaway := np.array(cells.terms)[_separated(cells, prior)].tolist():
+    if runaway := np.array(cells.terms)[separated(cells, prior)].tolist():
         notice(
             f"Some of the {what} are perfectly predictable (separation), so the estimates of "
             f"{listing(runaway)} would be infinite. A weak prior keeps them finite: trust their "
@@ -44,12 +44,14 @@ def summarise(
     columns |= {"low": beta - quantile * error, "high": beta + quantile * error}
     if cells.prompts is None and estimate.misfit is not None:
         columns["clustered_error"] = np.sqrt(np.diag(estimate.misfit + estimate.from_prior))
-    if (separated := _separated(cells, prior)).any():
-        columns["separated"] = separated
+    if (infinite := separated(cells, prior)).any():
+        columns["separated"] = infinite
     return pd.DataFrame(columns, index=pd.Index(cells.terms, name="term"))
 
 
-def _separated(cells: Cells, prior: np.ndarray) -> np.ndarray:
+def separated(cells: Cells, prior: np.ndarray) -> np.ndarray:
     """Which terms have no finite estimate. Probabilities can be too small to fit, yet not zero."""
-    held = (prior > 0) & (cells.chosen[cells.offset == 0] == 0).any()
-    return held & ~is_redundant(cells) if held.any() else held
+    if not (held := prior > 0).any():
+        return held
+    never = (cells.chosen == 0) & (cells.barred == 0)[cells.situation]
+    return held & ~is_redundant(cells) & never.any()

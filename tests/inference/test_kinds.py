@@ -10,8 +10,8 @@ from meanfield.inference.iia import iia_test
 from meanfield.inference.mixed import fit_mixed
 from meanfield.inference.nested import fit_nested
 from meanfield.inference.table import fit_table
-from tests.data.public import public
 from tests.inference.agents import LAW, STATES, transitions
+from tests.inference.choices import swissmetro, travel_mode
 
 TERMS, COUNTS, CHANCES = list(LAW), ["n_T", "n_H", "n_D"], ["p_T", "p_H", "p_D"]
 
@@ -191,12 +191,7 @@ def test_the_iia_test_says_what_it_cannot_test():
 
 
 def test_travel_mode_fails_the_iia_test():
-    trips = pd.read_csv(public("choice/modechoice.csv"), sep=";")
-    trips["mode"] = trips["mode"].map({1: "air", 2: "train", 3: "bus", 4: "car"})
-    wide = trips.pivot(index="individual", columns="mode", values=["gc", "ttme"])
-    wide.columns = [f"{name}[{mode}]" for name, mode in wide.columns]
-    chosen = trips.query("choice == 1").set_index("individual")
-    log = mf.read_log(wide.assign(to=chosen["mode"], hinc=chosen["hinc"]))
+    log = travel_mode()
     found = iia_test(log, ["to=air", "to=train", "to=bus", "gc", "ttme", "to=air*hinc"]).summary()
     assert found.loc["air", ["chi2", "df"]].tolist() == pytest.approx([33.337, 4], abs=5e-4)
     assert found.loc["car", "variance"] == "expected"
@@ -204,14 +199,7 @@ def test_travel_mode_fails_the_iia_test():
 
 
 def test_swissmetro_matches_biogemes_nested_and_mixed_logits():
-    trips = pd.read_csv(public("choice/swissmetro.dat"), sep="\t")
-    trips = trips.query("PURPOSE in (1, 3) and CHOICE != 0")
-    frame = pd.DataFrame({"to": trips["CHOICE"].map({1: "TRAIN", 2: "SM", 3: "CAR"})})
-    for mode in ("TRAIN", "CAR", "SM"):
-        frame[f"time[{mode}]"] = trips[f"{mode}_TT"] / 100
-        frame[f"cost[{mode}]"] = trips[f"{mode}_CO"] / 100 * ((trips["GA"] == 0) | (mode == "CAR"))
-        frame[f"available[{mode}]"] = trips[f"{mode}_AV"] * ((trips["SP"] != 0) | (mode == "SM"))
-    log = mf.read_log(frame)
+    log = swissmetro()
     nested = fit_nested(log, nests={"existing": ["TRAIN", "CAR"]})
     assert nested.loglik == pytest.approx(-5236.900, abs=5e-4)
     assert nested.kernel.mu["existing"] == pytest.approx(2.0539, abs=2e-4)

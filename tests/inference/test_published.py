@@ -6,6 +6,7 @@ import pytest
 
 import meanfield as mf
 from tests.data.public import public
+from tests.inference.choices import swissmetro, travel_mode
 
 
 def test_real_debates_match_statsmodels():
@@ -22,12 +23,7 @@ def test_real_debates_match_statsmodels():
 
 def test_travel_mode_matches_greene():
     """Greene, Econometric Analysis, table 21.11."""
-    trips = pd.read_csv(public("choice/modechoice.csv"), sep=";")
-    trips["mode"] = trips["mode"].map({1: "air", 2: "train", 3: "bus", 4: "car"})
-    wide = trips.pivot(index="individual", columns="mode", values=["gc", "ttme"])
-    wide.columns = [f"{name}[{mode}]" for name, mode in wide.columns]
-    chosen = trips.query("choice == 1").set_index("individual")
-    log = mf.read_log(wide.assign(to=chosen["mode"], hinc=chosen["hinc"]))
+    log = travel_mode()
     fit = mf.fit(log, ["to=air", "to=train", "to=bus", "gc", "ttme", "to=air*hinc"])
     estimates = [5.20743, 3.86904, 3.16319, -0.015501, -0.096125, 0.013287]
     errors = [0.77906, 0.44313, 0.45027, 0.004408, 0.010440, 0.010262]
@@ -37,14 +33,7 @@ def test_travel_mode_matches_greene():
 
 
 def test_swissmetro_matches_biogeme():
-    trips = pd.read_csv(public("choice/swissmetro.dat"), sep="\t")
-    trips = trips.query("PURPOSE in (1, 3) and CHOICE != 0")
-    frame = pd.DataFrame({"to": trips["CHOICE"].map({1: "TRAIN", 2: "SM", 3: "CAR"})})
-    for mode in ("TRAIN", "CAR", "SM"):
-        frame[f"time[{mode}]"] = trips[f"{mode}_TT"] / 100
-        frame[f"cost[{mode}]"] = trips[f"{mode}_CO"] / 100 * ((trips["GA"] == 0) | (mode == "CAR"))
-        frame[f"available[{mode}]"] = trips[f"{mode}_AV"] * ((trips["SP"] != 0) | (mode == "SM"))
-    assert mf.fit(mf.read_log(frame)).loglik == pytest.approx(-5331.252, abs=5e-4)
+    assert mf.fit(swissmetro()).loglik == pytest.approx(-5331.252, abs=5e-4)
 
 
 def test_doctors_who_never_give_up_a_drug_get_a_usable_kernel():

@@ -5,6 +5,8 @@ from scipy.special import logsumexp, softmax
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import meanfield as mf
+from meanfield.inference import likelihood, question_ease
+from meanfield.inference.design import design
 from meanfield.kernels.effects import for_question, over_questions
 from tests.inference.agents import LAW, debates, transitions
 
@@ -101,3 +103,22 @@ def test_an_intercept_written_with_spaces_takes_the_questions_ease():
         for term in ("to=T", "to = T")
     )
     assert spaced["to = T"] == pytest.approx(plain["to=T"])
+
+
+def test_taking_a_long_log_in_blocks_changes_nothing(monkeypatch):
+    log = mf.read_log(debates(60, repeats=1, share=1.5), edges="complete")
+    plan = design(log)
+    x = np.linspace(0.2, 2, sum(len(cells.terms) + 1 for cells in plan.parts))
+
+    def results():
+        fit, counted = mf.fit(log), question_ease.marginal(plan.parts, 60, x, np.arange(60) % 3)
+        z, chances = question_ease.eases(plan.parts, 60, x)
+        pooled = mf.fit(log, effects=None).summary()
+        return fit.summary(), fit.loglik, *counted, (z * chances).sum(1), pooled
+
+    whole = results()
+    monkeypatch.setattr(question_ease, "_BLOCK", 20)
+    monkeypatch.setattr(likelihood, "_AT_ONCE", 0)
+    for found, expected in zip(results(), whole, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+    assert len(plan.parts[0].values) < len(plan.parts[0].chosen) / 3
