@@ -24,6 +24,7 @@ NAMES = tuple(name for pair in _HEADINGS for name in pair)
 _KNOWN = ("source", "target", "run")
 _NEEDS = f'needs the columns "source" (who speaks) and "target" (who listens). {MAPPABLE}'
 _TITLE_ROWS = 10
+_ARROWS = ("->", "-->", "=>", "→")
 
 
 def edges_of(table: pd.DataFrame, mapping: Mapping[str, str]) -> pd.DataFrame:
@@ -75,6 +76,8 @@ def first_two_columns(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     if titles and cells.index[titles] > cells.index[titles - 1] + 1:
         cells = cells.iloc[titles:]
     cells = cells.apply(as_labels)
+    if cells.shape[1] > 2 and cells.iloc[:, 1].isin(_ARROWS).all():
+        cells = cells.drop(columns=cells.columns[1])
     ends = cells.iloc[:, :2].set_axis(["source", "target"], axis=1)
     first = cells.iloc[0].dropna()
     numbered = ends.apply(lambda column: column.str.contains(r"\d", na=True)).to_numpy()

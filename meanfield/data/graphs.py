@@ -11,19 +11,21 @@ from typing import Any, TypeAlias
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from meanfield.data import edge_lists, matrices
 from meanfield.data.cells import label, report_lookalikes
 from meanfield.data.delimited import read_bytes, read_text, suffix
 from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.headings import as_mapping
-from meanfield.data.records import JSON, PARQUET
+from meanfield.data.records import JSON, is_parquet
 from meanfield.data.tables import Table, origin, read_table, require, where
 from meanfield.data.workbooks import read_grid
 
-Network: TypeAlias = Table | nx.Graph | np.ndarray
+Network: TypeAlias = Table | nx.Graph | np.ndarray | sparse.sparray | sparse.spmatrix
 
 _NODE_COLUMNS = ("node", "agent", "id", "name", "label")
+_SUM = re.compile(r"(grand |sub-?)?totals?:?|sum|mean|average|all", re.IGNORECASE)
 
 
 def read_graph(
@@ -81,7 +83,7 @@ def read_network(source: Network, mapping: Mapping[str, str]) -> pd.DataFrame | 
     """An edge list as a table of `source`, `target` and any `run`; anything else as a graph."""
     if isinstance(source, nx.Graph):
         return source
-    if isinstance(source, np.ndarray):
+    if isinstance(source, np.ndarray | sparse.sparray | sparse.spmatrix):
         return matrices.from_array(source, "the graph")
     if isinstance(source, pd.DataFrame):
         if matrices.is_matrix(source):
@@ -93,7 +95,7 @@ def read_network(source: Network, mapping: Mapping[str, str]) -> pd.DataFrame | 
         )
     elif suffix(path := Path(source).expanduser()) in _READERS and not _holds_rows(path):
         return _read_file(path)
-    elif suffix(path) not in (*PARQUET, *JSON):
+    elif suffix(path) not in JSON and not is_parquet(path):
         return _read_cells(path, mapping)
     return edge_lists.edges_of(read_table(source, name="the edges"), mapping)
 
@@ -129,6 +131,10 @@ def _add_attributes(graph: nx.DiGraph, nodes: Table, name: str) -> None:
         raise InputError(
             f'node "{missing[0]}" of {name} is not in {origin(table)}, whose nodes look like '
             f"{listing(table[key], 2)}. Give every node a row, with the same labels in both."
+        )
+    if sums := [text for text in table[key] if text not in by_label and _SUM.fullmatch(text)]:
+        notice(
+            f'{origin(table)}: "{sums[0]}" becomes a node without edges. Drop it if it is a sum.'
         )
     numbered = bool(by_label) and all(isinstance(node, int) for node in graph)
     for row in table.to_dict("records"):
@@ -207,6 +213,12 @@ def _adjacency(path: Path) -> nx.Graph:
     return matrices.from_array(np.load(io.BytesIO(read_bytes(path)), allow_pickle=False), str(path))
 
 
+def _matrix_market(path: Path) -> nx.Graph:
+    from scipy.io import mmread
+
+    return matrices.from_array(mmread(io.BytesIO(read_bytes(path))), str(path))
+
+
 _READERS: dict[str, tuple[str, Callable[[Path], nx.Graph]]] = {
     ".graphml": ("GraphML", _graphml),
     ".xml": ("GraphML", _graphml),
@@ -214,4 +226,5 @@ _READERS: dict[str, tuple[str, Callable[[Path], nx.Graph]]] = {
     ".gml": ("GML", _gml),
     ".json": ("node-link JSON", _node_link),
     ".npy": ("NumPy data", _adjacency),
+    ".mtx": ("Matrix Market data", _matrix_market),
 }

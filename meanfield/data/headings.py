@@ -1,5 +1,6 @@
 """A table's column names: tidied, recognised in any letter case, and mapped to ours."""
 
+import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -33,6 +34,12 @@ def headed(
     pairs = _oriented(mapping, names, known, name)
     if not pairs:
         return table
+    lacking = [column for column in known if column not in (*names, *pairs)]
+    for ours in (ours for ours in pairs if ours not in known):
+        for meant in difflib.get_close_matches(ours.lower(), lacking, n=1, cutoff=0.8):
+            notice(
+                f'{name}: "{pairs[ours]}" is read as the trait "{ours}". Did you mean "{meant}"?'
+            )
     columns: dict[str, pd.Series] = {}
     for column in names:
         renamed = [ours for ours, theirs in pairs.items() if theirs == column]

@@ -1,10 +1,12 @@
 """Adjacency matrices: a non-zero entry in row i, column j means that i speaks to j."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from meanfield.data.cells import as_labels, as_numbers, label
 from meanfield.data.errors import InputError, listing, notice
@@ -13,19 +15,20 @@ from meanfield.data.errors import InputError, listing, notice
 _WIDEST_LIST = 4
 
 
-def from_array(matrix: np.ndarray, name: str, nodes: Sequence[Hashable] = ()) -> nx.DiGraph:
-    """The graph of a square array, whose nodes are numbered from 0 unless they are given."""
-    square = matrix.ndim == 2 and len(matrix) == matrix.shape[1]
-    if not square or matrix.dtype.kind not in "biuf" or not np.isfinite(matrix).all():
+def from_array(matrix: Any, name: str, nodes: Sequence[Hashable] = ()) -> nx.DiGraph:
+    """The graph of a square array, dense or sparse, with nodes numbered from 0 unless given."""
+    square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
+    entries = matrix.tocsr().data if sparse.issparse(matrix) else np.asarray(matrix)
+    if not square or matrix.dtype.kind not in "biuf" or not np.isfinite(entries).all():
         raise InputError(
             f"{name} has shape {matrix.shape}. Give a square matrix of finite numbers."
         )
-    if len(np.unique(matrix[matrix != 0])) > 1:
+    if len(np.unique(entries[entries != 0])) > 1:
         notice(f"{name}: edge weights are ignored, so every speaker is heard alike.")
-    nodes = nodes or range(len(matrix))
+    nodes = nodes or range(matrix.shape[0])
     graph = nx.DiGraph()
     graph.add_nodes_from(nodes)
-    graph.add_edges_from((nodes[i], nodes[j]) for i, j in np.argwhere(matrix).tolist())
+    graph.add_edges_from((nodes[i], nodes[j]) for i, j in np.transpose(matrix.nonzero()).tolist())
     return graph
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,24 @@ import pyarrow.parquet as pq
 
 from meanfield.data.cells import label
 from meanfield.data.codes import release_memory
-from meanfield.data.delimited import read_bytes, read_text
+from meanfield.data.delimited import read_bytes, read_text, suffix
 from meanfield.data.errors import InputError
 
 PARQUET = (".parquet", ".pq")
 JSON = (".jsonl", ".ndjson", ".json")
 _VALUE = re.compile(r"\S")
 _MEND = "Mend it, or write the file again."
+
+
+def is_parquet(path: Path) -> bool:
+    """By its name or, since names such as `log.parquet.gzip` are common, by its first bytes."""
+    if suffix(path) in PARQUET:
+        return True
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(5) == b"PAR1\x15"
+    return False
 
 
 def read_parquet(path: Path, labels: Collection[str]) -> pd.DataFrame:
@@ -73,6 +85,12 @@ def from_records(records: dict[int, Any], labels: Collection[str], name: str) ->
     for number, record in records.items():
         if not isinstance(record, dict):
             raise InputError(f"{name}, row {number} is not an object. Give one object a row.")
+    only = next(iter(records.values())).values() if len(records) == 1 else ()
+    if only and all(isinstance(cell, dict | list) for cell in only):
+        raise InputError(
+            f"{name} holds its table by column, not by row. Give one object a row, as pandas "
+            'writes with orient="records".'
+        )
     table = pd.DataFrame(list(records.values()), index=list(records), dtype=object)
     wanted = {name.lower() for name in labels}
     for column in table.columns:

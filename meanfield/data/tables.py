@@ -13,7 +13,7 @@ from meanfield.data.codes import decoded
 from meanfield.data.delimited import from_header, suffix
 from meanfield.data.errors import InputError, listing, suggestion
 from meanfield.data.headings import headed
-from meanfield.data.records import JSON, PARQUET, from_records, read_parquet, read_records
+from meanfield.data.records import JSON, from_records, is_parquet, read_parquet, read_records
 from meanfield.data.workbooks import read_grid
 
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -53,7 +53,7 @@ def read_table(
     else:
         path, name = Path(source).expanduser(), str(source)
         texts = [*labels, *(n for pair in mapping.items() if {*pair} & {*labels} for n in pair)]
-        if suffix(path) in PARQUET:
+        if is_parquet(path):
             table = read_parquet(path, texts)
         elif suffix(path) in JSON:
             table = from_records(read_records(path), texts, name)

@@ -72,7 +72,7 @@ class Wiring:
         return {label(agent): position for position, agent in enumerate(self.agents)}
 
 
-Graph: TypeAlias = Network | Wiring | sparse.sparray | sparse.spmatrix
+Graph: TypeAlias = Network | Wiring
 
 
 def read_wiring(graph: Graph, nodes: Table | None = None) -> Wiring:

@@ -131,3 +131,18 @@ def test_node_labels_must_match():
 def test_public_graphs_have_their_published_sizes(name, nodes, edges):
     graph = read_graph(public(f"graphs/{name}"))
     assert (len(graph), graph.number_of_edges()) == (nodes, edges)
+
+
+def test_arrows_sparse_matrices_and_matrix_market_files(tmp_path):
+    assert set(read_graph(written(tmp_path, "1 -> 2\n2 -> 007\n1 -> 007\n")).edges) == EDGES
+    lower = "%%MatrixMarket matrix coordinate pattern symmetric\n4 4 2\n2 1\n3 2\n"
+    graph = read_graph(written(tmp_path, lower, "graph.mtx"))
+    assert (len(graph), set(graph.edges)) == (4, {(0, 1), (1, 0), (1, 2), (2, 1)})
+    path = nx.path_graph(3, nx.DiGraph)
+    assert list(read_graph(nx.to_scipy_sparse_array(path)).edges) == [(0, 1), (1, 2)]
+
+
+def test_a_row_of_totals_among_the_nodes_gives_a_notice():
+    nodes = pd.DataFrame({"node": [0, 1, "Total"], "age": [30, 40, 70]})
+    with pytest.warns(Notice, match='"Total" becomes a node without edges'):
+        read_graph(nx.path_graph(2), nodes=nodes)

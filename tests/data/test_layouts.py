@@ -214,3 +214,20 @@ def test_a_faulty_matrix_gets_a_message(tmp_path, text, message):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_graph(tmp_path / "m.csv")
+
+
+def test_parquet_is_known_by_its_content_and_json_by_column_is_explained(tmp_path):
+    ANSWERS.to_parquet(tmp_path / "log.parquet.gzip", compression="gzip")
+    EDGES.to_parquet(tmp_path / "edges.parq")
+    log = read_log(tmp_path / "log.parquet.gzip", edges=tmp_path / "edges.parq", states=STATES)
+    assert (
+        log.transitions[["from", "to", "n_None", "n_NA", "n_D", "u"]].to_numpy().tolist() == MOVES
+    )
+    ANSWERS.to_json(tmp_path / "log.json")
+    with pytest.raises(InputError, match=r'by column, not by row.*orient="records"'):
+        read_log(tmp_path / "log.json", edges=EDGES)
+
+
+def test_a_misspelt_name_in_columns_gives_a_notice():
+    with pytest.warns(Notice, match='trait "turth". Did you mean "truth"'):
+        read_log(ANSWERS.assign(gold="D"), edges=EDGES, states=STATES, columns={"turth": "gold"})
