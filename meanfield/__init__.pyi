@@ -7,7 +7,7 @@ from .dynamics.population import Population as Population
 from .dynamics.simulate import simulate as simulate
 from .dynamics.solve import solve as solve
 from .inference.compare import compare as compare
-from .inference.curves import fit_curves as fit_curves
+from .inference.curves.fitting import fit_curves as fit_curves
 from .inference.fit import fit as fit
 from .inference.forecasting.backtest import backtest as backtest
 from .inference.forecasting.forecast import forecast as forecast

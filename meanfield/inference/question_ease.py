@@ -80,7 +80,7 @@ def marginal(
         _marginal(block, None if counts is None else counts[own])[0]
         for own, block in _blocks(parts, questions, x)
     ]
-    return Quadratic(*map(sum, zip(*blocks, strict=True)))
+    return Quadratic(*(np.sum(each, axis=0) for each in zip(*blocks, strict=True)))
 
 
 def eases(parts: Sequence[Cells], questions: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +101,7 @@ def _blocks(
     starts = [
         np.append(0, np.bincount(cells.question, minlength=questions).cumsum()) for cells in parts
     ]
-    cuts = np.unique(sum(starts)[:-1] // _BLOCK, return_index=True)[1]
+    cuts = np.unique(np.sum(starts, axis=0)[:-1] // _BLOCK, return_index=True)[1]
     for low, high in pairwise([*cuts.tolist(), questions]):
         block = []
         for cells, theta, start in zip(parts, thetas, starts, strict=True):

@@ -5,11 +5,11 @@ import pytest
 
 import meanfield as mf
 from meanfield.data.errors import Notice
-from meanfield.inference.curve_errors import spread
-from meanfield.inference.curve_models import Prediction
-from meanfield.inference.curve_search import Misfit
-from meanfield.inference.curve_table import Observed, read_observed
-from meanfield.inference.curves import fit_curves
+from meanfield.inference.curves.errors import spread
+from meanfield.inference.curves.fitting import fit_curves
+from meanfield.inference.curves.models import Prediction
+from meanfield.inference.curves.observed import Observed, read_observed
+from meanfield.inference.curves.search import Misfit
 from tests import reference
 
 # One population, one list of terms and one number of times, so that each clock compiles once.
@@ -111,6 +111,12 @@ def test_end_states_on_both_branches_give_the_law_back():
     assert fit.plot().axes[0].get_xlabel() == "u"
 
 
+def test_exact_end_states_are_not_left_at_a_nearby_minimum():
+    law = LAW | {"share": 4.0}
+    data = end_states(KERNEL.replace(law), np.linspace(-1, 2, 5))
+    assert estimates(fit_curves(data, POPULATION)) == pytest.approx(law, abs=0.01)
+
+
 def test_end_states_cannot_tell_how_fast_agents_switch():
     # Agents who ignore each other rest at the ratio of two rates, whatever their sum.
     data = pd.DataFrame({"T": [70, 71, 69, 70], "H": [30, 29, 31, 30], "u": 0.0})
@@ -171,7 +177,15 @@ def test_a_sweep_gives_its_stable_equilibria_as_end_states():
     assert (data.times, data.shares[:, 0].tolist()) == (None, [0.1, 0.9])
 
 
+def test_shares_are_read_as_people_type_them(tmp_path):
+    (tmp_path / "ends.csv").write_text("Stable;Share_T;Share_H\nyes;12,5%;87,5%\nno;50%;50%\n")
+    with pytest.warns(Notice, match="1 unstable"):
+        data = read_observed(tmp_path / "ends.csv", None, None)
+    assert (data.states, data.shares.tolist()) == (("T", "H"), [[0.125, 0.875]])
+
+
 GOOD = pd.DataFrame({"time": [0, 1, 2], "T": [0.2, 0.3, 0.4], "H": [0.8, 0.7, 0.6]})
+COUNTS = GOOD.assign(T=[2, 3, 4], H=[8, 7, 6])
 
 
 @pytest.mark.parametrize(
@@ -183,6 +197,9 @@ GOOD = pd.DataFrame({"time": [0, 1, 2], "T": [0.2, 0.3, 0.4], "H": [0.8, 0.7, 0.
         (GOOD.assign(u=[0, 0, 1]), {}, '"u" changes during a run'),
         (GOOD.assign(time=[0, 0.5, 1]), {"clock": "rounds"}, "whole rounds"),
         (GOOD.drop(columns="H"), {}, "at least two states"),
+        (COUNTS.assign(Total=10), {}, '"Total" looks like a total or a time'),
+        (COUNTS.rename(columns={"time": "t"}), {}, '"t" looks like a total or a time'),
+        (GOOD.assign(stable="maybe"), {}, '"stable" is neither true nor false'),
         (GOOD.head(1), {}, "has one time"),
         (GOOD.head(0), {}, "no rows"),
         (GOOD, {"states": ["T", "D"]}, 'no column "D"'),

@@ -13,8 +13,8 @@ from jaxtyping import Bool, Float
 from scipy import linalg
 from scipy.special import softmax
 
-from meanfield.inference.curve_search import SMOOTHING, Minimum, Misfit
-from meanfield.inference.curve_table import Observed
+from meanfield.inference.curves.observed import Observed
+from meanfield.inference.curves.search import SMOOTHING, Minimum, Misfit
 from meanfield.inference.pooled import PRIOR_SD
 
 LEAST_NOISE = 1e-6

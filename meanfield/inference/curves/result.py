@@ -12,9 +12,9 @@ from scipy.special import stdtrit
 from meanfield.data.errors import listing, notice
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.frames import state_columns
-from meanfield.inference.curve_errors import Spread
-from meanfield.inference.curve_search import Misfit, Objective
-from meanfield.inference.curve_table import Observed
+from meanfield.inference.curves.errors import Spread
+from meanfield.inference.curves.observed import Observed
+from meanfield.inference.curves.search import Misfit, Objective
 from meanfield.kernels.logit import Logit
 
 if TYPE_CHECKING:

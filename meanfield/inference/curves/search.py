@@ -16,7 +16,7 @@ from jaxtyping import Float
 from scipy.optimize import least_squares
 
 from meanfield.data.errors import SolverError
-from meanfield.inference.curve_models import Prediction
+from meanfield.inference.curves.models import Prediction
 from meanfield.inference.pooled import PRIOR_SD
 from meanfield.kernels.logit import Logit
 
@@ -45,7 +45,7 @@ class Objective:
     """Σ KL + ridge |z|² / 2.
 
     Attributes:
-        model: One of `curve_models`.
+        model: `Curves`, `EndStates` or the easier form of one.
         template: A kernel whose first coefficients are the free ones.
         scales: The utility that one unit of each is worth.
     """
@@ -54,6 +54,10 @@ class Objective:
     template: Logit
     scales: Float[np.ndarray, " free"]
     ridge: float
+
+    def easier(self) -> "Objective":
+        """Much the same minima, in a landscape that is safer to leap across."""
+        return replace(self, model=self.model.easier())
 
     def kernel(self, z: np.ndarray) -> Logit:
         free = zip(self.template.coefficients, z / self.scales, strict=False)
@@ -90,7 +94,7 @@ class Minimum(NamedTuple):
 
 def search(objective: Objective, starts: Sequence[np.ndarray]) -> list[Minimum]:
     """The best few minima that the starts lead to, each by way of an easier problem."""
-    easier = replace(objective, model=objective.model.easier())
+    easier = objective.easier()
     found = _distinct([polish(easier, _descend(easier, z), _ROUGHLY) for z in starts])
     found += [other for best in found[:1] for other in explore(easier, best.z, 2)]
     # The first start is the caller's own, and may be better than where the easier problem leads.
@@ -101,10 +105,12 @@ def search(objective: Objective, starts: Sequence[np.ndarray]) -> list[Minimum]:
     return refine(objective, hopeful, _ROUGHLY)
 
 
-def explore(objective: Objective, z: np.ndarray, directions: int) -> list[Minimum]:
+def explore(
+    objective: Objective, z: np.ndarray, directions: int, reach: float = 3
+) -> list[Minimum]:
     """Other minima tend to lie along the directions in which the fit changes least."""
     flattest = np.linalg.svd(objective.squares(z)[1], full_matrices=False)[2][-directions:]
-    return [polish(objective, z + 3 * way, _ROUGHLY) for way in (*flattest, *-flattest)]
+    return [polish(objective, z + reach * way, _ROUGHLY) for way in (*flattest, *-flattest)]
 
 
 def refine(objective: Objective, minima: list[Minimum], tolerance: float = 1e-7) -> list[Minimum]:

@@ -19,7 +19,7 @@ from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.batches import Batched, take
 from meanfield.dynamics.model import MeanField, Member
 from meanfield.dynamics.setting import Setting
-from meanfield.inference.curve_table import Observed
+from meanfield.inference.curves.observed import Observed
 from meanfield.kernels.logit import Logit
 from meanfield.steady.balance import Linear, Query, linearise, with_last
 from meanfield.steady.problem import Problem, along_u

@@ -17,11 +17,11 @@ from meanfield.dynamics.averaging.lattice import lattice_size
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.population import Population, attributes_read, classify
 from meanfield.dynamics.setting import Setting
-from meanfield.inference.curve_errors import LEAST_NOISE, spread
-from meanfield.inference.curve_models import Curves, EndStates
-from meanfield.inference.curve_result import CurveFit, curve_fit
-from meanfield.inference.curve_search import Minimum, Objective, explore, refine, search
-from meanfield.inference.curve_table import Observed, read_observed
+from meanfield.inference.curves.errors import LEAST_NOISE, spread
+from meanfield.inference.curves.models import Curves, EndStates
+from meanfield.inference.curves.observed import Observed, read_observed
+from meanfield.inference.curves.result import CurveFit, curve_fit
+from meanfield.inference.curves.search import Minimum, Objective, explore, refine, search
 from meanfield.inference.default_terms import intercepts
 from meanfield.inference.design import as_terms
 from meanfield.kernels.logit import Logit
@@ -98,11 +98,12 @@ def fit_curves(
 
 def _converge(objective: Objective, minima: list[Minimum], order: Order | None) -> CurveFit:
     """Fit again until the prior's weight and the order of the averages suit the fit's own noise."""
-    data, explored = objective.model.data, False
+    data, explored = objective.model.data, _FIRST_RIDGE
     for refit in range(_REFITS):
-        if objective.ridge < _FIRST_RIDGE / 100 and not explored:
+        if objective.ridge < explored / 100:
             # Data this precise can tell minima apart that the heavier prior ran together.
-            minima, explored = minima + explore(objective, minima[0].z, 1), True
+            z, explored = minima[0].z, objective.ridge
+            minima = minima + explore(objective, z, 1, 0.7) + explore(objective.easier(), z, 1)
         best, *others = minima = refine(objective, minima)
         misfit = objective.misfit(best.z)
         errors = spread(data, misfit, objective.ridge)

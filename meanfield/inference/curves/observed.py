@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from pandas.api.types import is_numeric_dtype
 
 from meanfield.data.cells import label
 from meanfield.data.errors import InputError, listing, notice
@@ -17,7 +18,9 @@ from meanfield.dynamics.arguments import as_numbers
 
 _RUN = ("question", "run", "draw", "replica", "seed")
 _TIME = ("time", "round", "step")
+_NO_STATES = (*_RUN, *_TIME, "u", "stable")
 _PREFIXES = ("share_", "n_", "count_")
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # Shares that were rounded to two digits miss their total by about this much.
 _ROUNDING = 0.03
 
@@ -63,8 +66,8 @@ def read_observed(source: Table | Log, states: Sequence[str] | None, u: Any) -> 
     """Check and sort the table that `fit_curves` is given."""
     if isinstance(source, Log):
         source, states = _from_log(source), states or source.states
-    table = read_table(source, name="observed", labels=_RUN, known=[*_TIME, "u"])
-    if "stable" in table and not (stable := table["stable"].astype(bool)).all():
+    table = read_table(source, name="observed", labels=_RUN, known=[*_TIME, "u", "stable"])
+    if "stable" in table and not (stable := _stable(table)).all():
         notice(f"{origin(table)} has {(~stable).sum()} unstable equilibria, which are left out.")
         table = table[stable]
     if table.empty:
@@ -72,7 +75,7 @@ def read_observed(source: Table | Log, states: Sequence[str] | None, u: Any) -> 
     if u is not None:
         table = table.assign(u=_given_u(table, u))
     columns = _state_columns(table, None if states is None else as_states(states))
-    shares = _shares(table, list(columns.values()))
+    shares = _shares(table, list(columns.values()), guessed=states is None)
 
     names = [name for name in _RUN if name in table]
     require(table, names, "")
@@ -104,6 +107,13 @@ def _from_log(log: Log) -> pd.DataFrame:
     return table.dropna()
 
 
+def _stable(table: pd.DataFrame) -> np.ndarray:
+    words = table["stable"].map(lambda cell: label(cell).lower())
+    if (odd := ~words.isin(_FLAGS)).any():
+        raise InputError(f'{where(table, odd)[0]}: "stable" is neither true nor false. Mend it.')
+    return words.map(_FLAGS).to_numpy(bool)
+
+
 def _given_u(table: pd.DataFrame, u: Any) -> Any:
     if "u" in table:
         raise InputError(f'{origin(table)} has its own column "u". Leave u= out.')
@@ -121,8 +131,8 @@ def _given_u(table: pd.DataFrame, u: Any) -> Any:
 def _state_columns(table: pd.DataFrame, states: tuple[str, ...] | None) -> dict[str, str]:
     """Each state's column: named after it, with or without a prefix such as `share_`."""
     for prefix in (*_PREFIXES, ""):
-        own = [c for c in table if c.startswith(prefix) and c not in (*_RUN, *_TIME, "u", "stable")]
-        found = {column.removeprefix(prefix): column for column in own}
+        own = [c for c in table if c.lower().startswith(prefix) and c not in _NO_STATES]
+        found = {column[len(prefix) :]: column for column in own}
         if states is None and len(found) > 1:
             return found
         if states is not None and set(states) <= set(found):
@@ -136,20 +146,44 @@ def _state_columns(table: pd.DataFrame, states: tuple[str, ...] | None) -> dict[
     )
 
 
-def _shares(table: pd.DataFrame, columns: list[str]) -> np.ndarray:
+def _shares(table: pd.DataFrame, columns: list[str], *, guessed: bool) -> np.ndarray:
     try:
-        values = np.column_stack([numbers(table, column, low=-1e-9) for column in columns]).clip(0)
+        values = np.column_stack([_amounts(table, column) for column in columns])
     except InputError as error:
         raise InputError(f"{error} If that column is no state, name them in states=.") from None
     total = values.sum(1)
     whole = 100 if np.median(total) > 10 else 1
     are_counts = np.allclose(values, values.round())
+    if guessed and are_counts and len(columns) > 2:
+        _refuse_strays(table, columns, values)
     if (odd := total == 0 if are_counts else np.abs(total / whole - 1) > _ROUNDING).any():
         raise InputError(
             f"{where(table, odd)[0]}: {listing(columns)} sum to {total[odd][0]:.4g}. Give shares "
             "that sum to 1, percentages or whole counts, with a column for every state."
         )
     return values / total[:, None]
+
+
+def _amounts(table: pd.DataFrame, column: str) -> np.ndarray:
+    """A column's numbers, which may carry a per cent sign or lie a round-off below 0."""
+    cells = table[column]
+    if is_numeric_dtype(cells):
+        cells = cells.astype(float).mask(cells.between(-1e-9, 0), 0)
+    else:
+        cells = cells.map(lambda cell: label(cell).removesuffix("%").strip(), na_action="ignore")
+    return numbers(table.assign(**{column: cells}), column, low=0)
+
+
+def _refuse_strays(table: pd.DataFrame, columns: list[str], counts: np.ndarray) -> None:
+    """Whole counts may have any sum, so a column of totals or of times would pass for a state."""
+    total = counts.sum(1)
+    for column, own in zip(columns, counts.T, strict=True):
+        rest = total - own
+        if np.allclose(own, rest) or (np.ptp(rest) == 0 < np.ptp(own) and rest[0] > 0):
+            raise InputError(
+                f'{origin(table)}: "{column}" looks like a total or a time, not a state. Name the '
+                'states in states=, and call any column of times "time".'
+            )
 
 
 def _check_runs(table: pd.DataFrame, keys: pd.DataFrame, names: list[str]) -> None:
