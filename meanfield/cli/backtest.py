@@ -40,5 +40,6 @@ def backtest(
     if json:
         print_json({"methods": by_method(table), "runs": table})
     else:
-        heading = f"Means over {table['run'].nunique():,} runs (--out or --json gives each run)"
+        runs = table["run"].nunique()
+        heading = f"Means over {runs:,} run{'s' * (runs != 1)} (--out or --json gives each run)"
         print_table(by_method(table), heading)

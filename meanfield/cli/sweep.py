@@ -80,9 +80,9 @@ def sweep(
     if _are_draws(result):
         unique = result.probability_unique.reset_index()
         print_table(_thinned(unique), "\nThe probability of exactly one equilibrium")
-        if len(folds := result.tipping_intervals()):
-            print_table(folds, "\nTipping points, with 90% intervals")
-    elif len(result.bifurcations):
+        if len(result) > _SHOWN:
+            return
+    if len(result.bifurcations):
         print_table(result.bifurcations, "\nBifurcations")
 
 

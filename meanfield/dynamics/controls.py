@@ -40,7 +40,8 @@ class Schedule(eqx.Module):
 
     def span(self) -> np.ndarray:
         """About the least, a middle and the greatest value of u."""
-        values = polynomial.polyval(_NODES, self.coefficients[np.isfinite(self.starts)].T)
+        used = self.coefficients[np.isfinite(self.starts)]
+        values = polynomial.polyval(np.append(_NODES, [-1, 1]), used.T)
         return np.linspace(values.min(), values.max(), 3)
 
 

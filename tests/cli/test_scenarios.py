@@ -63,7 +63,9 @@ def test_sweep_of_saved_draws_gives_intervals_and_says_whose_they_are(command):
     assert content["probability_unique"][1] == {"u": 0, "probability_unique": 0.5}
     folds = pd.DataFrame(content["tipping_intervals"])
     np.testing.assert_allclose(folds["median"], content["tipping_points"][1])
-    assert "Tipping points, with 90%" in command("sweep d.json g.graphml --u -4:4:3")[1]
+    out = command("sweep d.json g.graphml --u -4:4:3")[1]
+    assert "tipping point with probability 0.5" in out
+    assert "probability_unique" in out
     for verb in ("sweep", "forecast"):
         code, _, err = command(f"{verb} d.json g.graphml --question a")
         assert (code, "meanfield posterior --question" in err) == (2, True)

@@ -53,8 +53,8 @@ def casts(
     agents, size = agents.sort_values(lacking), len(wiring.agents)
     own = wiring.attributes.reindex(range(size))
     dealt = []
-    for _ in range(_DEALS):
-        evenly = ((np.arange(size) + rng.random()) / size * len(agents)).astype(int)
+    for offset in (np.arange(_DEALS) + rng.random()) / _DEALS:
+        evenly = ((np.arange(size) + offset) / size * len(agents)).astype(int)
         hands = agents.iloc[rng.permutation(evenly)].reset_index(drop=True)
         dealt.append(replace(wiring, attributes=own.join(hands)))
     return dealt
@@ -105,6 +105,11 @@ def _note_ignored(asked: pd.Series, logged: pd.Series, name: str) -> None:
 def _check_values(asked: pd.Series, logged: pd.Series, name: str) -> None:
     if is_amount(logged):
         numbers = pd.to_numeric(asked, errors="coerce")
+        if numbers.isna().any():
+            raise InputError(
+                f'some nodes have {name} "{asked[numbers.isna()].iloc[0]}", but in the log it is a '
+                "number. Give them numbers."
+            )
         if numbers.min() < logged.min() or numbers.max() > logged.max():
             notice(
                 f'This is extrapolation outside the fitted range: "{name}" goes beyond the '

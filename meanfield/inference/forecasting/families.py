@@ -46,7 +46,7 @@ def families(
     own = [f"from={state}" for state in states]
     pulls, share = ["stay", "share"], [f"to={state}*share" for state in states]
     found = [Family("main", (*main, *pulls))]
-    if sum(rows[f"n_{state}"] for state in states).nunique() > 1:
+    if rows[[f"n_{state}" for state in states]].sum(axis=1).nunique() > 1:
         sizes = ["count"], _products([*to, *pulls], ["log_degree"])
         found += [Family("size", tuple(terms)) for terms in sizes]
     details = [

@@ -13,8 +13,9 @@ from meanfield.data.log import Log, read_log
 from meanfield.data.notices import once_each
 from meanfield.data.tables import Table, require_column
 from meanfield.data.wiring import Graph, Wiring, complete, read_wiring
-from meanfield.dynamics.arguments import as_numbers, as_times, as_whole
+from meanfield.dynamics.arguments import as_numbers, as_times, as_whole, state_index
 from meanfield.dynamics.extrapolation import usual_u
+from meanfield.dynamics.population import classify
 from meanfield.dynamics.simulate import simulate
 from meanfield.dynamics.stubborn import Stubborn
 from meanfield.inference.design import decisions
@@ -77,6 +78,7 @@ def forecast(
     traits = agent_traits(log, wiring)
     networks = casts(log, wiring, traits, rng)
     laws = learn_laws(log, traits, probabilities=probabilities)
+    is_open = (times > 0) | (start is None)
     if start is None and len(laws.design.parts) == 1:
         start = _earliest_shares(log, moves)
     # Each kernel has a cost of its own, except on the rounds clock.
@@ -102,9 +104,10 @@ def forecast(
             for reason in made.failures.values():
                 raise SolverError(f"forecast failed: {reason}")
             runs.append(made.shares)
-    shape = _DRAWS, 2, -1, len(times), len(log.states)
+    shares = np.concatenate(runs).reshape(_DRAWS, 2, -1, len(times), len(log.states))
     sampled = laws.sampled if question is None else None
-    return Forecast(log.states, schedule, times, u, np.concatenate(runs).reshape(shape), sampled)
+    limits = _limits(wiring, stubborn, log.states)
+    return Forecast(log.states, schedule, times, u, shares, sampled, limits, is_open)
 
 
 def _with_a_choice(log: Log) -> Log:
@@ -128,6 +131,16 @@ def _wiring(graph: Graph | int, nodes: Table | None) -> Wiring:
 def _affordable(wiring: Wiring, times: np.ndarray) -> int:
     work = (len(wiring.agents) + len(wiring.speakers)) * max(times.max(), 1)
     return int(np.clip(min(_WORK / work, _KEPT / len(times)), _FEWEST_RUNS, _MOST_RUNS))
+
+
+def _limits(wiring: Wiring, stubborn: Stubborn, states: tuple[str, ...]) -> np.ndarray:
+    """The least and greatest share of each state that the stubborn agents leave possible."""
+    population, classes = classify(wiring, [], stubborn)
+    held = np.zeros(len(states))
+    for state, agents in zip(population.stubborn, np.bincount(classes), strict=True):
+        if state is not None:
+            held[state_index(state, states, "stubborn")] += agents
+    return np.stack([held, held + len(classes) - held.sum()]) / len(classes)
 
 
 def _earliest_shares(log: Log, rows: pd.DataFrame) -> dict[str, float]:

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.special import betaincinv
 
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, suggestion
 from meanfield.dynamics.frames import describe, state_columns
 from meanfield.dynamics.intervals import tails
+from meanfield.dynamics.simulation import Simulation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +28,8 @@ class Forecast:
     Attributes:
         runs: The simulated shares. A draw is one plausible law, and has two independent halves.
         sampled: How many questions stand for a larger population of them, if they do.
+        limits: The least and greatest shares that any question could lead to.
+        is_open: Whether the question matters, as it does at all times but that of a given start.
     """
 
     states: tuple[str, ...]
@@ -34,7 +37,9 @@ class Forecast:
     times: Float[np.ndarray, " time"]
     u: Any
     runs: Float[np.ndarray, "draw 2 replica time state"]
-    sampled: int | None = None
+    sampled: int | None
+    limits: Float[np.ndarray, "2 state"]
+    is_open: Bool[np.ndarray, " time"]
 
     @property
     def shares(self) -> Float[np.ndarray, "time state"]:
@@ -78,7 +83,10 @@ class Forecast:
         low, high = np.quantile(draws, tails(level), axis=0, method="weibull")
         # What none of a sample of questions led to may still be this common (Jeffreys' limit).
         unseen = betaincinv(0.5, self.sampled + 0.5, tails(level)[1]) if self.sampled else 0.0
-        return np.stack([low.clip(0, 1 - unseen), high.clip(unseen, 1)])
+        least, most = self._mean(outcome, self.limits[:, None, None])
+        margin = np.multiply.outer(unseen * self.is_open, (most - least)[0])
+        ends = np.minimum(low, most - margin), np.maximum(high, least + margin)
+        return np.clip(ends, least, most)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per time: the shares and their band, and the chances with their intervals."""
@@ -119,9 +127,12 @@ class Forecast:
         )
 
     def _halves(self, outcome: str) -> np.ndarray:
-        if outcome == "majority":
-            return (1 + np.sign(self.runs[..., 0] - 0.5)).mean(2) / 2
-        return (self.runs == 1 if outcome == "consensus" else self.runs).mean(2)
+        return self._mean(outcome, self.runs)
+
+    def _mean(self, outcome: str, runs: Float[np.ndarray, "*lead replica time state"]) -> Any:
+        if outcome == "shares":
+            return runs.mean(-3)
+        return getattr(Simulation(self.states, self.clock, self.times, runs, {}), outcome)
 
 
 def central_band(runs: Float[np.ndarray, "run ..."], level: float) -> Float[np.ndarray, "2 ..."]:

@@ -41,7 +41,9 @@ class Case:
     @property
     def holds(self) -> Float[np.ndarray, "agent state"]:
         """1 at each agent's state."""
-        held = pd.Index(self.seen.states).get_indexer([self.start[a] for a in self.wiring.agents])
+        held = pd.Index(self.seen.states).get_indexer(
+            [self.start[str(a)] for a in self.wiring.agents]
+        )
         return np.eye(len(self.seen.states))[held]
 
 

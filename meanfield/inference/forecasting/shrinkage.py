@@ -91,7 +91,7 @@ def _likeliest(near: Quadratic, x: np.ndarray, prior: Prior) -> Prior:
         updated = np.sqrt(squares / determined.clip(1e-9)).clip(_LEAST_SPREAD, PRIOR_SD)
         spread = np.where(prior.is_learnt & (prior.spread > _NOTHING), updated, prior.spread)
         if np.allclose(spread, prior.spread, rtol=0.03):
-            doubtful = np.flatnonzero(prior.is_doubtful & (spread > _NOTHING))
+            doubtful = np.flatnonzero(prior.is_doubtful & (spread > _NOTHING)).tolist()
             support = {f: _support(prior, f, mean, covariance) for f in doubtful}
             if min(support.values(), default=_DEMANDED) >= _DEMANDED:
                 break

@@ -93,7 +93,7 @@ def _groupings(
     if clock := next((column for column in ("round", "time", "step") if column in rows), None):
         yield "round", _binned(np.ceil(pd.to_numeric(rows[clock], errors="coerce").to_numpy(float)))
     if f"n_{states[0]}" in rows:
-        yield "degree", _binned(sum(rows[f"n_{state}"].to_numpy(float) for state in states))
+        yield "degree", _binned(rows[[f"n_{state}" for state in states]].to_numpy(float).sum(1))
     for by, column in {"question": question_column(rows), "model": layout.pool or "model"}.items():
         if column in rows:
             code, names = pd.factorize(labels(rows[column]))

@@ -44,8 +44,10 @@ class Draws:
 
     def spreads(self, layout: Layout) -> dict[str, Float[np.ndarray, "draw term"]]:
         """Each coefficient's standard deviation across questions and models, if they differ."""
-        groups = {"question": (layout.kind, self.loadings)}
-        groups |= {"model": (layout.pool, self.model_loadings)}
+        groups = {
+            "question": (bool(layout.kind), self.loadings),
+            "model": (bool(layout.pool), self.model_loadings),
+        }
         return {name: np.linalg.norm(x, axis=1) for name, (differ, x) in groups.items() if differ}
 
     def by_stratum(self, draw: int) -> Float[np.ndarray, "stratum term"]:

@@ -21,8 +21,11 @@ def to_arviz(layout: Layout, draws: Draws, statistics: Statistics) -> Any:
     variables, coords = _variables(layout, draws)
     shape = statistics["diverging"].shape
     values = {name: x.reshape(*shape, *x.shape[1:]).copy() for name, (_, x) in variables.items()}
-    groups = {"posterior": values, "sample_stats": {k: x.copy() for k, x in statistics.items()}}
-    labels = {"coords": coords, "dims": {name: dims for name, (dims, _) in variables.items()}}
+    groups: Any = {
+        "posterior": values,
+        "sample_stats": {k: x.copy() for k, x in statistics.items()},
+    }
+    labels: Any = {"coords": coords, "dims": {name: dims for name, (dims, _) in variables.items()}}
     if arviz.__version__.startswith("0."):
         return arviz.from_dict(**groups, **labels)
     return arviz.from_dict(groups, **labels)

@@ -82,7 +82,8 @@ class Layout:
             own = slice(first, first := first + len(cells.terms))
             arrays = cells.features @ self.basis[own, own].T, cells.offset, cells.chosen
             strata = np.divmod(_padded(cells.question), self.shape[1])
-            parts.append(Part(*(_padded(x).swapaxes(0, 1).copy() for x in arrays), *strata))
+            features, offset, chosen = (_padded(x).swapaxes(0, 1).copy() for x in arrays)
+            parts.append(Part(features, offset, chosen, *strata))
         return tuple(parts)
 
     def hierarchy(self) -> Hierarchy:

@@ -91,7 +91,7 @@ def log_joint(latents: Latents, hierarchy: Hierarchy, parts: tuple[Part, ...]) -
 def _loglik(part: Part, beta: Float[Any, "*cell term"]) -> Any:
     """Σ chosen × log softmax(features · β). Features are measured from the first state's."""
     # Spelt out state by state, which XLA runs five times faster than a short reduction.
-    utilities = [0.0, *(jnp.einsum("...t,...t", features, beta) for features in part.features[1:])]
+    utilities: list[Any] = [0.0, *(jnp.einsum("...t,...t", x, beta) for x in part.features[1:])]
     utilities = [utility + offset for utility, offset in zip(utilities, part.offset, strict=True)]
     highest = jax.lax.stop_gradient(reduce(jnp.maximum, utilities))
     normaliser = highest + jnp.log(sum(jnp.exp(utility - highest) for utility in utilities))

@@ -98,6 +98,15 @@ def test_twenty_right_answers_do_not_prove_that_all_will_be():
     assert made.interval()[0, 1] == pytest.approx(beta.ppf(0.05, 20.5, 0.5))
 
 
+def test_intervals_leave_out_what_cannot_happen():
+    log = complete(coins([0.7] * 8))
+    made = mf.forecast(log, 5, [0, 1], start="T", stubborn={0: "H"}, **FEW)
+    assert made.interval("consensus")[1, 1, 0] == 0
+    assert made.interval("consensus")[1, 1, 1] > 0.2
+    np.testing.assert_allclose(made.interval("majority")[:, 0], 1)
+    np.testing.assert_allclose(made.interval("shares")[:, 0, 0], 0.8)
+
+
 def test_a_log_without_first_answers_starts_where_its_agents_did():
     rows = complete(coins([0.7], runs=40)).transitions
     with pytest.warns(mf.Notice, match="no first answers"):
