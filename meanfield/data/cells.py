@@ -22,6 +22,7 @@ _THOUSANDS = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+"),
 }
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+")
+_SUM = re.compile(r"(grand |sub-?)?totals?:?|sum|mean|average", re.IGNORECASE)
 _SPACED = re.compile(r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
 _WRITTEN_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0|-?\d(\.\d+)?[eE]\+\d\d")
 
@@ -107,6 +108,12 @@ def report_lookalikes(labels: Iterable[object], name: str, what: str) -> None:
                 "write them alike."
             )
             return
+
+
+def report_sums(labels: Iterable[str], name: str, what: str) -> None:
+    """Give a notice if a label reads like a spreadsheet's row of totals."""
+    if text := next(filter(_SUM.fullmatch, labels), None):
+        notice(f'{name}: "{text}" becomes a {what}. Drop its row if it sums up the others.')
 
 
 def _ungrouped(texts: list[str]) -> list[str]:

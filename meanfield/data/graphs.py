@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from meanfield.data import edge_lists, matrices
-from meanfield.data.cells import label, report_lookalikes
+from meanfield.data.cells import label, report_lookalikes, report_sums
 from meanfield.data.delimited import read_bytes, read_text, suffix
 from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.headings import as_mapping
@@ -25,7 +25,6 @@ from meanfield.data.workbooks import read_grid
 Network: TypeAlias = Table | nx.Graph | np.ndarray | sparse.sparray | sparse.spmatrix
 
 _NODE_COLUMNS = ("node", "agent", "id", "name", "label")
-_SUM = re.compile(r"(grand |sub-?)?totals?:?|sum|mean|average|all", re.IGNORECASE)
 
 
 def read_graph(
@@ -132,10 +131,7 @@ def _add_attributes(graph: nx.DiGraph, nodes: Table, name: str) -> None:
             f'node "{missing[0]}" of {name} is not in {origin(table)}, whose nodes look like '
             f"{listing(table[key], 2)}. Give every node a row, with the same labels in both."
         )
-    if sums := [text for text in table[key] if text not in by_label and _SUM.fullmatch(text)]:
-        notice(
-            f'{origin(table)}: "{sums[0]}" becomes a node without edges. Drop it if it is a sum.'
-        )
+    report_sums((t for t in table[key] if t not in by_label), origin(table), "node without edges")
     numbered = bool(by_label) and all(isinstance(node, int) for node in graph)
     for row in table.to_dict("records"):
         text = row.pop(key)

@@ -182,6 +182,8 @@ def test_shares_are_read_as_people_type_them(tmp_path):
     with pytest.warns(Notice, match="1 unstable"):
         data = read_observed(tmp_path / "ends.csv", None, None)
     assert (data.states, data.shares.tolist()) == (("T", "H"), [[0.125, 0.875]])
+    with pytest.warns(Notice, match='"Total" becomes a run'):
+        read_observed(COUNTS.assign(run=["a", "b", "Total"]), None, None)
 
 
 GOOD = pd.DataFrame({"time": [0, 1, 2], "T": [0.2, 0.3, 0.4], "H": [0.8, 0.7, 0.6]})
