@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -71,18 +72,20 @@ def from_parquet(size: int = 10_000_000) -> list[Row]:
         # A process inherits its parent's peak, so the file is written in another.
         with ProcessPoolExecutor(1, get_context("spawn")) as writer:
             writer.submit(write_parquet, path, size).result()
-        began = time.perf_counter()
-        estimates, peak = alone(partial(_estimates, path))
-    gap = np.abs(estimates - list(LAW.values())).max()
-    return [
-        Row(
-            f"Read and fit {size:,} transitions from Parquet",
-            f"{peak / 1e9:.2f} GB",
-            "under 2 GB",
-            bool(peak < 2e9 and gap < 0.02),
-            f"{time.perf_counter() - began:.0f} s from a cold start; within {gap:.3f} of the truth",
-        )
-    ]
+        return [_memory(path, size, terms) for terms in (list(LAW), None)]
+
+
+def _memory(path: Path, size: int, terms: list[str] | None) -> Row:
+    began = time.perf_counter()
+    estimates, peak = alone(partial(_estimates, path, terms))
+    detail = f"{time.perf_counter() - began:.0f} s from a cold start"
+    is_right = np.isfinite(estimates).all()
+    if terms:
+        gap = np.abs(estimates - list(LAW.values())).max()
+        is_right, detail = gap < 0.02, f"{detail}; within {gap:.3f} of the truth"
+    how = "named terms" if terms else f"defaults: an ease for each of {size // _PER_RUN:,} runs"
+    what = f"Read and fit {size:,} transitions from Parquet, {how}"
+    return Row(what, f"{peak / 1e9:.2f} GB", "under 2 GB", bool(peak < 2e9 and is_right), detail)
 
 
 def transitions(size: int, start: int = 0) -> pd.DataFrame:
@@ -127,6 +130,6 @@ def write_parquet(path: Path, size: int) -> None:
             writer.write_table(pa.Table.from_pandas(transitions(min(_CHUNK, size - start), start)))
 
 
-def _estimates(source: Any) -> np.ndarray:
+def _estimates(source: Any, terms: Sequence[str] | None = tuple(LAW)) -> np.ndarray:
     with ignoring("This fit pools"):
-        return mf.fit(mf.read_log(source), list(LAW)).summary()["estimate"].to_numpy()
+        return mf.fit(mf.read_log(source), terms).summary()["estimate"].to_numpy()

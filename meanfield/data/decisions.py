@@ -10,6 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from pandas.api.types import is_string_dtype
 
 from meanfield.data import history
@@ -116,7 +117,8 @@ class Log:
         agents = rows.groupby("agent", sort=False)
         graph = self._network.graph(label(run), rows["agent"].unique().tolist())
         for trait in self.traits:
-            if agents[trait].nunique().max() == 1:
+            holds_lists = rows[trait].dtype == object and rows[trait].map(is_list_like).any()
+            if not holds_lists and agents[trait].nunique().max() == 1:
                 nx.set_node_attributes(graph, agents[trait].first().dropna().to_dict(), trait)
         return graph
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.special import expit, logsumexp, softmax
 
 from meanfield.inference.cells import Cells
@@ -184,7 +185,7 @@ def _marginal(
     scores = np.einsum("qn,qnp->qp", chances, at_nodes)
     # Louis's identity: the information with z known, less what not knowing it costs.
     spread = ((at_nodes - scores[:, None]) * np.sqrt(weights)[..., None]).reshape(z.size, -1)
-    known = sparse.block_diag([information for _, information in pairs]).toarray()
+    known = block_diag(*(information for _, information in pairs))
     value = counts @ _by_question(parts, logs)
     return (
         Quadratic(value, counts @ scores, known - spread.T @ spread),
