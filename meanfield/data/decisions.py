@@ -10,8 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
-from pandas.api.types import is_string_dtype
+from pandas.api.types import is_list_like, is_string_dtype
 
 from meanfield.data import history
 from meanfield.data.cells import label

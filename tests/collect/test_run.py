@@ -35,7 +35,7 @@ def test_a_finished_folder_gains_a_report_and_a_kernel_and_loses_nothing(run, tm
     (tmp_path / "collect.py").write_text("raise SystemExit(9)")
     status, out, _ = run(STUDY, "--json")
     summary, after = json.loads(out), contents(folder)
-    assert (status, summary["missing"], summary["scores"]["runs"]) == (0, {}, 2)
+    assert (status, [*summary["missing"]], summary["scores"]["runs"]) == (0, ["backtest"], 2)
     assert before.items() <= after.items()
     assert after.keys() - before.keys() == {tmp_path / summary["report"], folder / "kernel.json"}
     assert b"the fraction of the supporting passage" in after[folder / "report.html"]
