@@ -49,7 +49,16 @@ class AbstractStructure(abc.ABC):
         return np.split(x, np.cumsum(sizes)[:-1])
 
 
-class OneQuestion(AbstractStructure):
+class AbstractGivenQuestions(AbstractStructure):
+    """Questions too few to resample, so that the decisions within them are resampled instead."""
+
+    def resampled(
+        self, parts: Sequence[Cells], weights: np.ndarray, rng: np.random.Generator
+    ) -> Objective:
+        return self.objective([_bootstrapped(cells, rng) for cells in parts])
+
+
+class OneQuestion(AbstractGivenQuestions):
     """All rows follow one law."""
 
     def extras(self, part: int) -> int:
@@ -58,11 +67,6 @@ class OneQuestion(AbstractStructure):
     def objective(self, parts: Sequence[Cells]) -> Objective:
         return lambda x: _together([*map(loglik, parts, self.split(parts, x))])
 
-    def resampled(
-        self, parts: Sequence[Cells], weights: np.ndarray, rng: np.random.Generator
-    ) -> Objective:
-        return self.objective([_bootstrapped(cells, rng) for cells in parts])
-
     def members(
         self, parts: Sequence[Cells], x: np.ndarray, weights: np.ndarray, ranks: np.ndarray
     ) -> Members:
@@ -70,7 +74,7 @@ class OneQuestion(AbstractStructure):
 
 
 @dataclass(frozen=True)
-class FewQuestions(AbstractStructure):
+class FewQuestions(AbstractGivenQuestions):
     """Each question shifts the first `shifted` coefficients of each part."""
 
     questions: int
@@ -82,11 +86,6 @@ class FewQuestions(AbstractStructure):
     def objective(self, parts: Sequence[Cells]) -> Objective:
         own = [[cells.of_question(q) for q in range(self.questions)] for cells in parts]
         return lambda x: _together([*map(joint, self.split(parts, x), own)])
-
-    def resampled(
-        self, parts: Sequence[Cells], weights: np.ndarray, rng: np.random.Generator
-    ) -> Objective:
-        return self.objective([_bootstrapped(cells, rng) for cells in parts])
 
     def members(
         self, parts: Sequence[Cells], x: np.ndarray, weights: np.ndarray, ranks: np.ndarray
