@@ -55,8 +55,30 @@ def plot_both(
     return figure
 
 
+def plot_band(
+    times: Float[np.ndarray, " time"],
+    middle: Float[np.ndarray, "time state"],
+    band: Float[np.ndarray, "2 time state"],
+    states: Sequence[str],
+    *,
+    clock: str,
+    label: str = "share of agents",
+    ax: Axes | None = None,
+) -> Figure:
+    """A line for each state, within a band that is given."""
+    figure, ax = axes(ax)
+    plot_shares(times, middle[None], states, clock=clock, ax=ax)
+    rising = np.argsort(times)
+    for i, colour in enumerate(state_colours(states)):
+        ax.fill_between(times[rising], *band[:, rising, i], color=colour, alpha=0.18, linewidth=0)
+    ax.set_ylabel(label)
+    return figure
+
+
 def _label(ax: Axes, clock: str) -> None:
     ax.set_xlabel("round" if clock == "rounds" else "time (updates per agent)")
+    if clock == "rounds":
+        ax.locator_params(axis="x", integer=True)
     ax.set_ylabel("share of agents")
     ax.set_ylim(-0.02, 1.02)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=6)

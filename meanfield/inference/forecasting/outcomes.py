@@ -100,11 +100,21 @@ class Forecast:
         return pd.DataFrame(columns)
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """The expected shares over time, and the band that holds 90% of runs."""
-        from meanfield.plots.shares import plot_shares
+        """The expected shares over time, and the band that holds 90% of runs.
 
-        runs = self.runs.reshape(-1, *self.runs.shape[-2:])
-        return plot_shares(self.times, runs, self.states, clock=self.clock, ax=ax)
+        A small group can end anywhere, so that the band would fill the figure. The chance of a
+        majority is then drawn instead, with its 90% interval.
+        """
+        from meanfield.plots.shares import plot_band
+
+        band = self.band()
+        if np.ptp(band[:, np.argmax(self.times), 0]) <= 0.9:
+            return plot_band(self.times, self.shares, band, self.states, clock=self.clock, ax=ax)
+        chances = self.majority[:, None], self.interval("majority")[..., None]
+        label = "chance of a majority"
+        return plot_band(
+            self.times, *chances, self.states[:1], clock=self.clock, label=label, ax=ax
+        )
 
     def __repr__(self) -> str:
         last, unit = np.argmax(self.times), "round" if self.clock == "rounds" else "time"

@@ -41,6 +41,7 @@ def test_a_hard_question_stays_hard():
     made = mf.forecast(log, nx.complete_graph(25), [1], **FEW)
     assert made.majority[0] == pytest.approx(2 / 3, abs=0.04)
     np.testing.assert_allclose(made.interval()[:, 0], beta.ppf([0.05, 0.95], 40, 20), atol=0.05)
+    assert made.plot().axes[0].lines[0].get_ydata() == made.majority
     assert mf.forecast(log, 25, [1], question=59, **FEW).majority[0] < 0.01
     with pytest.raises(mf.InputError, match='no question "60"'):
         mf.forecast(log, 25, [1], question=60)
