@@ -1,7 +1,14 @@
 """What a protocol may ask of a language model."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+# Only "failed" may be different the next time, so it alone is never cached.
+Status = Literal["answered", "failed", "refused", "cut off", "too long", "unparseable"]
+
+
+class StoppedError(RuntimeError):
+    """Collecting cannot go on for now, and nothing is lost. The message says how to resume."""
 
 
 class Request(NamedTuple):
@@ -12,15 +19,43 @@ class Request(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """For each answer, the model's log-probability of saying it, and its length."""
+    """For each answer, the model's log-probability of saying it, and its length.
+
+    `censored` lists the answers that a server left out: their entries are upper bounds.
+    With any status but "answered" there are no entries.
+    """
 
     log_probabilities: Sequence[float]
     answer_tokens: Sequence[int]
     prompt_tokens: int
+    status: Status = "answered"
+    censored: Sequence[int] = ()
+
+
+class Sample(NamedTuple):
+    """A prompt to reply to in free text. Agents never share a seed, which has 63 bits."""
+
+    prompt: str
+    seed: int
+    max_tokens: int
+
+
+class Reply(NamedTuple):
+    """What the model wrote. One that reached `max_tokens` is "cut off", and keeps its text."""
+
+    text: str
+    answer_tokens: int
+    prompt_tokens: int
+    status: Status = "answered"
 
 
 class Engine(Protocol):
-    """A language model. Making one is cheap: it loads when it is first asked something."""
+    """A language model. Making one is cheap: it loads when it is first asked something.
+
+    `score` and `generate` take distinct questions and answer every one, a few at a time and in any
+    order, so that each reply can be saved as it comes. A fault of one prompt is a status. A fault
+    that would meet every prompt is an `InputError` if the study must change, else a `StoppedError`.
+    """
 
     @property
     def name(self) -> str: ...
@@ -29,11 +64,21 @@ class Engine(Protocol):
     def revision(self) -> str:
         """What tells these weights from any others of the same name."""
 
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """Whatever else can change a reply, as JSON values. Never a secret."""
+
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
-        """Score every request, yielding a few at a time, in any order, as they are done."""
+        """How likely the model is to give each answer."""
 
-    def generate(self, prompt: str, *, seed: int, max_tokens: int) -> str:
-        """A reply sampled at temperature 1, with no truncation of the distribution."""
+    def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
+        """Replies drawn at temperature 1, with no truncation of the distribution."""
 
-    def spare_tokens(self, request: Request) -> int:
-        """The room left in the model's context: negative if the request does not fit."""
+    def count_tokens(self, prompt: str) -> int:
+        """The prompt's length as the model reads it. This loads no weights and costs nothing."""
+
+    def spare_tokens(self, asked: Request | Sample) -> int:
+        """The room left in the context after the longest reply: negative if it does not fit."""
+
+    def close(self) -> None:
+        """Free the model. Closing twice, or before any use, is harmless."""
