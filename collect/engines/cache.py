@@ -2,95 +2,147 @@
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from collect.engines.base import Engine, Request, Scores
+from collect.engines.base import Engine, Reply, Request, Sample, Scores
+from collect.engines.store import Store
 from meanfield.data.cache import cache_folder
-from meanfield.data.errors import notice
 
 # The format is in the name, so that releases with different formats can share a folder.
 FILE = "replies-1.sqlite"
-_TABLE = "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)"
+
+# A failure may pass, and a server may be given a longer context without our knowing.
+_NEVER_KEPT = ("failed", "too long")
+_COUNTS_AT_ONCE = 1000
+
+Asked = TypeVar("Asked", Request, Sample)
+Got = TypeVar("Got", Scores, Reply)
+Value = TypeVar("Value")
 
 
 class CachedEngine:
-    """Remembers `engine`'s replies on disk, by model, revision and all that was asked.
+    """Remembers `engine`'s replies on disk, by model, revision, settings and all that was asked.
 
-    Several processes may share the file. Close it after use.
+    Token counts are remembered only if `engine.exact_counts` is true, which says that its name,
+    revision and settings fix them. An engine that wraps another should pass that attribute on.
+
+    Args:
+        engine: What is asked on a miss. `close` leaves it open.
+        folder: Where the file is, by default the user's cache folder. Processes may share it.
+        read_only: Write nothing to disk, and hold new replies in memory.
     """
 
-    def __init__(self, engine: Engine, folder: Path | None = None) -> None:
-        self.name, self.revision = engine.name, engine.revision
+    def __init__(
+        self, engine: Engine, folder: Path | None = None, *, read_only: bool = False
+    ) -> None:
         self._engine = engine
-        self._file = (folder or cache_folder()) / FILE
-        self._store = sqlite3.connect(":memory:")
-        try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            self._open(self._file)
-        except (OSError, sqlite3.Error) as error:
-            self._do_without(error)
+        self._store = Store(Path(folder or cache_folder()) / FILE, read_only=read_only)
+        self._unsaved_counts: dict[str, str] = {}
+
+    @property
+    def name(self) -> str:
+        return self._engine.name
+
+    @property
+    def revision(self) -> str:
+        return self._engine.revision
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self._engine.settings
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
-        keys = {request: self._key("score", *request) for request in requests}
-        known = {request: self._get(key) for request, key in keys.items()}
-        yield {request: Scores(*reply) for request, reply in known.items() if reply is not None}
-        if new := [request for request, reply in known.items() if reply is None]:
-            for scored in self._engine.score(new):
-                self._put({keys[request]: scores for request, scores in scored.items()})
-                yield scored
+        return self._answer("score", requests, self._engine.score, _scores)
 
-    def generate(self, prompt: str, *, seed: int, max_tokens: int) -> str:
-        key = self._key("generate", prompt, seed, max_tokens)
-        return self._recall(
-            key, lambda: self._engine.generate(prompt, seed=seed, max_tokens=max_tokens)
-        )
+    def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
+        return self._answer("sample", samples, self._engine.generate, _reply)
 
-    def spare_tokens(self, request: Request) -> int:
-        key = self._key("spare_tokens", *request)
-        return self._recall(key, lambda: self._engine.spare_tokens(request))
+    def count_tokens(self, prompt: str) -> int:
+        return self._count("count_tokens", [prompt], lambda: self._engine.count_tokens(prompt))
+
+    def spare_tokens(self, asked: Request | Sample) -> int:
+        fields = asked if isinstance(asked, Request) else [asked.prompt, asked.max_tokens]
+        return self._count("spare_tokens", fields, lambda: self._engine.spare_tokens(asked))
 
     def close(self) -> None:
-        self._store.close()
-
-    def _key(self, *asked: Any) -> str:
-        return hashlib.sha256(json.dumps([self.name, self.revision, *asked]).encode()).hexdigest()
-
-    def _recall(self, key: str, ask: Callable[[], Any]) -> Any:
-        reply = self._get(key)
-        if reply is None:
-            reply = ask()
-            self._put({key: reply})
-        return reply
-
-    def _get(self, key: str) -> Any:
+        """Close the file, but not the engine."""
         try:
-            row = self._store.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
-            return None if row is None else json.loads(row[0])
-        except (sqlite3.Error, ValueError) as error:
-            self._do_without(error)
-            return None
+            self._save_counts()
+        finally:
+            self._store.close()
 
-    def _put(self, replies: Mapping[str, Any]) -> None:
-        rows = [(key, json.dumps(reply)) for key, reply in replies.items()]
-        try:
-            with self._store:
-                self._store.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", rows)
-        except sqlite3.Error as error:
-            self._do_without(error)
-            self._put(replies)
+    def _answer(
+        self,
+        kind: str,
+        questions: Sequence[Asked],
+        ask: Callable[[Sequence[Asked]], Iterator[dict[Asked, Got]]],
+        read: Callable[[Any], Got],
+    ) -> Iterator[dict[Asked, Got]]:
+        """All that is known as one piece, then each of the engine's pieces once it is saved."""
+        self._save_counts()
+        keys = dict(zip(questions, self._keys(kind, questions), strict=True))
+        known = self._parsed(self._store.get(keys.values()), read)
+        if known:
+            yield {asked: known[key] for asked, key in keys.items() if key in known}
+        if new := [asked for asked, key in keys.items() if key not in known]:
+            for piece in ask(new):
+                kept = {asked: got for asked, got in piece.items() if got.status not in _NEVER_KEPT}
+                # Where two processes asked at once, both go on with the reply that was saved.
+                saved = self._store.add({keys[asked]: _text(got) for asked, got in kept.items()})
+                first = self._parsed(saved, read)
+                yield {asked: first.get(keys[asked], got) for asked, got in piece.items()}
 
-    def _open(self, file: Path | str) -> None:
-        self._store.close()
-        self._store = sqlite3.connect(file, timeout=60)
-        self._store.execute(_TABLE)
+    def _count(self, kind: str, fields: Sequence[Any], count: Callable[[], int]) -> int:
+        """Counts are cheap to lose, so they are saved many at a time."""
+        if not getattr(self._engine, "exact_counts", False):
+            return count()
+        (key,) = self._keys(kind, [fields])
+        if key in self._unsaved_counts:
+            return int(self._unsaved_counts[key])
+        if known := self._parsed(self._store.get([key]), int):
+            return known[key]
+        tokens = count()
+        self._unsaved_counts[key] = str(tokens)
+        if len(self._unsaved_counts) >= _COUNTS_AT_ONCE:
+            self._save_counts()
+        return tokens
 
-    def _do_without(self, error: Exception) -> None:
-        """A broken cache costs time, and must not cost the run."""
-        self._open(":memory:")
-        notice(
-            f"The reply cache {self._file} cannot be used ({error}), so replies are not being "
-            "kept. Remove the file, or set MEANFIELD_CACHE to another folder."
-        )
+    def _save_counts(self) -> None:
+        counts, self._unsaved_counts = self._unsaved_counts, {}
+        self._store.add(counts)
+
+    def _keys(self, kind: str, questions: Sequence[Sequence[Any]]) -> list[str]:
+        """Empty settings are left out, as they were when an engine had none."""
+        settings = [json.dumps(dict(self.settings), sort_keys=True)] if self.settings else []
+        model = [self.name, self.revision, *settings, kind]
+        return [
+            hashlib.sha256(json.dumps([*model, *fields]).encode()).hexdigest()
+            for fields in questions
+        ]
+
+    def _parsed(self, texts: Mapping[str, str], read: Callable[[Any], Value]) -> dict[str, Value]:
+        values = {}
+        for key, text in texts.items():
+            try:
+                values[key] = read(json.loads(text))
+            except (ValueError, TypeError):
+                self._store.report("an entry is damaged")
+        return values
+
+
+def _text(got: Scores | Reply) -> str:
+    """Fields at their defaults are left out, so that earlier releases can read the entry."""
+    plain = isinstance(got, Scores) and got.status == "answered" and not got.censored
+    return json.dumps(got[:3] if plain else got)
+
+
+def _scores(fields: Any) -> Scores:
+    logs, lengths, prompt_tokens, *rest = fields
+    return Scores([*map(float, logs)], [*map(int, lengths)], int(prompt_tokens), *rest)
+
+
+def _reply(fields: Any) -> Reply:
+    text, answer_tokens, prompt_tokens, status = fields
+    return Reply(text, int(answer_tokens), int(prompt_tokens), status)

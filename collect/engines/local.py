@@ -1,18 +1,23 @@
 """The engine for a transformers model on this machine. It imports torch only when it must."""
 
-import contextlib
-import hashlib
-import re
-from collections.abc import Iterator, Sequence
+import gc
+import importlib.util
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from collect.engines.base import Request, Scores
-from meanfield.data.errors import InputError
+from collect.engines.base import Reply, Request, Sample, Scores
+from collect.engines.hub import loading, resolve_revision, revision_to_load
 
 if TYPE_CHECKING:
+    from collect.engines.tokens import Tokens
     from collect.engines.torch_model import TorchModel
+
+# The drivers of NVIDIA, of AMD, and of Windows as its Linux subsystem sees it.
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
 class LocalEngine:
@@ -23,6 +28,8 @@ class LocalEngine:
         revision: A branch, tag or commit on the Hub.
     """
 
+    exact_counts = True
+
     def __init__(self, name: str, revision: str | None = None) -> None:
         self.name = name
         self._asked = revision
@@ -30,62 +37,64 @@ class LocalEngine:
     @cached_property
     def revision(self) -> str:
         """The commit on the Hub, or a fingerprint of the model's folder."""
-        with self._loading():
-            if Path(self.name).is_dir():
-                return _fingerprint(Path(self.name))
-            return _commit(self.name, self._asked)
+        with loading(self.name):
+            return resolve_revision(self.name, self._asked)
+
+    @cached_property
+    def settings(self) -> Mapping[str, Any]:
+        """Nothing for a CPU's float32. A GPU runs in the model's own precision."""
+        with loading(self.name):
+            return {"device": "cuda", "dtype": "auto"} if has_gpu() else {}
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
-        return self._model.score(requests)
+        fitting = [request for request in requests if self.spare_tokens(request) >= 0]
+        if excess := set(requests).difference(fitting):
+            yield {ask: Scores([], [], 0, "too long") for ask in requests if ask in excess}
+        if fitting:
+            yield from self._model.score(fitting)
 
-    def generate(self, prompt: str, *, seed: int, max_tokens: int) -> str:
-        return self._model.generate(prompt, seed=seed, max_tokens=max_tokens)
+    def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
+        fitting = [sample for sample in samples if self.spare_tokens(sample) >= 0]
+        if excess := set(samples).difference(fitting):
+            yield {ask: Reply("", 0, 0, "too long") for ask in samples if ask in excess}
+        if fitting:
+            yield from self._model.generate(fitting)
 
-    def spare_tokens(self, request: Request) -> int:
-        return self._model.spare_tokens(request)
+    def count_tokens(self, prompt: str) -> int:
+        return len(self._tokens.prompt_ids(prompt))
+
+    def spare_tokens(self, asked: Request | Sample) -> int:
+        return self._tokens.context_length - self._tokens.needed(asked)
+
+    def close(self) -> None:
+        """Free the weights. They are loaded again if the engine is asked more."""
+        if vars(self).pop("_model", None) is not None and self.settings:
+            import torch
+
+            gc.collect()
+            torch.cuda.empty_cache()
+
+    @cached_property
+    def _tokens(self) -> "Tokens":
+        with loading(self.name):
+            from collect.engines.tokens import Tokens
+
+            return Tokens(self.name, revision_to_load(self.name, self.revision))
 
     @cached_property
     def _model(self) -> "TorchModel":
-        revision = None if Path(self.name).is_dir() else self.revision
-        with self._loading():
+        with loading(self.name):
             from collect.engines.torch_model import TorchModel
 
-            return TorchModel(self.name, revision)
-
-    @contextlib.contextmanager
-    def _loading(self) -> Iterator[None]:
-        try:
-            yield
-        # Loading fails with the errors of many libraries, which share no narrower class.
-        except Exception as error:
-            missing = error.name if isinstance(error, ModuleNotFoundError) else None
-            if missing in ("torch", "transformers", "huggingface_hub"):
-                raise InputError(
-                    f'The model "{self.name}" needs {missing}, which is not installed. '
-                    'In a clone of llm-meanfield, run: pip install ".[local]"'
-                ) from error
-            cause = re.split(r"\.\s|\n", f"{error}\n".lstrip())[0] or type(error).__name__
-            raise InputError(
-                f'The model "{self.name}" cannot be loaded ({cause}). Set "model" in the study to '
-                "a text-generating model on the Hugging Face Hub, or to its folder. "
-                "A model's first use needs the network."
-            ) from error
+            return TorchModel(self.name, revision_to_load(self.name, self.revision))
 
 
-def _commit(name: str, revision: str | None) -> str:
-    """The commit that was downloaded before, so that no network is needed, else the Hub's."""
-    if revision is not None and re.fullmatch("[0-9a-f]{40}", revision):
-        return revision
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def has_gpu() -> bool:
+    """Whether torch can use a GPU. Where there plainly is none, torch is not imported to ask."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    driver = any(Path(file).exists() for file in _GPU_DRIVERS) or shutil.which("nvidia-smi")
+    if hidden or not driver or importlib.util.find_spec("torch") is None:
+        return False
+    import torch
 
-    config = try_to_load_from_cache(name, "config.json", revision=revision)
-    if not isinstance(config, str):
-        config = hf_hub_download(name, "config.json", revision=revision)
-    return Path(config).parent.name
-
-
-def _fingerprint(folder: Path) -> str:
-    """Changes when a file does. Sizes and times stand in for gigabytes of content."""
-    files = sorted(file for file in folder.iterdir() if file.is_file())
-    facts = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
+    return torch.cuda.is_available()

@@ -8,7 +8,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from collect.engines.base import Request, Scores
+from collect.engines.base import Reply, Request, Sample, Scores
 
 # Prompt tokens in one forward pass. A CPU gains nothing from more, and pads more.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
@@ -38,8 +38,12 @@ class TorchModel:
                 for request, own in zip(batch, answers, strict=True)
             }
 
+    def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
+        for sample in samples:
+            yield {sample: self._generate(*sample)}
+
     @torch.inference_mode()
-    def generate(self, prompt: str, *, seed: int, max_tokens: int) -> str:
+    def _generate(self, prompt: str, seed: int, max_tokens: int) -> Reply:
         ids, mask = self._padded([self._prompt_ids(prompt)])
         # Each is spelt out, because the model's own defaults would fill in any left out.
         plain = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "repetition_penalty": 1.0}
@@ -48,12 +52,10 @@ class TorchModel:
             (tokens,) = self.model.generate(
                 ids, attention_mask=mask, do_sample=True, max_new_tokens=max_tokens, **plain
             )
-        reply = tokens if self.seq2seq else tokens[ids.shape[1] :]
-        return self.tokenizer.decode(reply, skip_special_tokens=True).strip()
-
-    def spare_tokens(self, request: Request) -> int:
-        reply = 0 if self.seq2seq else max(len(self._answer_ids(a)) for a in request.answers)
-        return self.context_length - len(self._prompt_ids(request.prompt)) - reply
+        reply = tokens[1 if self.seq2seq else ids.shape[1] :]
+        text = self.tokenizer.decode(reply, skip_special_tokens=True).strip()
+        ended = reply[-1] == self.tokenizer.eos_token_id
+        return Reply(text, len(reply), ids.shape[1], "answered" if ended else "cut off")
 
     @torch.inference_mode()
     def _log_probabilities(
