@@ -1,0 +1,162 @@
+"""Scoring and sampling with a model that vLLM has loaded."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import vllm
+
+from collect.engines.base import Reply, Request, Sample, Scores, Status
+from collect.engines.child import cause_of
+from collect.engines.tokens import Tokens
+from meanfield.data.errors import InputError
+
+Asked = TypeVar("Asked", Request, Sample)
+Got = TypeVar("Got")
+# A job yields (token ids, sampling parameters) pairs, is sent vLLM's outputs, and returns a reply.
+Job = Generator[list[tuple[list[int], Any]], list[Any], Got]
+
+# Calls that vLLM holds at a time: several times what it can run, so that it never waits for work.
+_QUEUE = 8192
+# Replies are handed over when there are this many, or after this long.
+_PIECE, _PIECE_SECONDS = 1024, 5.0
+_TOP = 20
+# Forces a token. `allowed_token_ids` would too, but vLLM 0.14 mixes it up on reordering a batch.
+_FORCE = 1e4
+_UNTRUNCATED = {
+    "n": 1,
+    "top_p": 1.0,
+    "top_k": 0,
+    "min_p": 0.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "repetition_penalty": 1.0,
+    "min_tokens": 0,
+    "ignore_eos": False,
+    "detokenize": False,
+}
+_STATUS: dict[str, Status] = {"stop": "answered", "length": "cut off"}
+
+
+@dataclass
+class _Waiting:
+    """A job, and those of its outputs that have come."""
+
+    asked: Any
+    job: Job[Any]
+    calls: int = 0
+    outputs: dict[int, Any] = field(default_factory=dict)
+
+
+class VllmModel:
+    """Feeds vLLM the token ids that transformers would read. `arguments` are those of its `LLM`."""
+
+    def __init__(
+        self, name: str, revision: str | None, context_length: int, arguments: Mapping[str, Any]
+    ) -> None:
+        self._tokens = Tokens(name, revision)
+        try:
+            self._llm = vllm.LLM(name, revision=revision, tokenizer_revision=revision, **arguments)
+        # Loading fails with the errors of many libraries, which share no narrower class.
+        except Exception as error:
+            raise InputError(
+                f'vLLM cannot load "{name}" ({cause_of(error)}). Check the engine\'s "options". If '
+                'memory is short, lower "max_model_len", and give models that share a GPU each its '
+                'part as "gpu_memory_utilization". For a model that vLLM lacks, set kind = '
+                '"transformers".'
+            ) from error
+        self._context_length = min(context_length, self._llm.model_config.max_model_len)
+        self._ids = map(str, itertools.count())
+
+    def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
+        return self._run(self._score, requests)
+
+    def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
+        return self._run(self._generate, samples)
+
+    def _score(self, request: Request) -> Job[Scores]:
+        """Σ log p(token | prompt, the answer's earlier tokens), each term from one forced token.
+
+        vLLM reports log-probabilities from before any bias. Unlike `prompt_logprobs`, these calls
+        read the prefix cache, and need no logits for the prompt's own tokens.
+        """
+        prompt = self._tokens.prompt_ids(request.prompt)
+        answers = [self._tokens.answer_ids(answer) for answer in request.answers]
+        if len(prompt) + max(map(len, answers)) > self._context_length:
+            return Scores([], [], 0, "too long")
+        terms = [[(tuple(ids[:i]), token) for i, token in enumerate(ids)] for ids in answers]
+        wanted = list(dict.fromkeys(itertools.chain(*terms)))
+        logs: dict[tuple[tuple[int, ...], int], float] = {}
+        # First one token after each opening, since its rivals are usually among the likeliest.
+        for chosen in (dict(wanted).items(), wanted):
+            if missing := [term for term in chosen if term not in logs]:
+                outputs = yield [([*prompt, *start], _forcing(token)) for start, token in missing]
+                for (start, _), output in zip(missing, outputs, strict=True):
+                    if output.finish_reason in _STATUS:
+                        logs |= {(start, t): top.logprob for t, top in output.logprobs[0].items()}
+        sums = [sum((logs.get(term, math.nan) for term in own), 0.0) for own in terms]
+        if any(map(math.isnan, sums)):
+            return Scores([], [], len(prompt), "failed")
+        return Scores(sums, [*map(len, answers)], len(prompt))
+
+    def _generate(self, sample: Sample) -> Job[Reply]:
+        prompt = self._tokens.prompt_ids(sample.prompt)
+        if len(prompt) + sample.max_tokens > self._context_length:
+            return Reply("", 0, 0, "too long")
+        sampling = vllm.SamplingParams(
+            temperature=1.0, seed=sample.seed, max_tokens=sample.max_tokens, **_UNTRUNCATED
+        )
+        (output,) = yield [(prompt, sampling)]
+        if output.finish_reason not in _STATUS:
+            return Reply("", 0, len(prompt), "failed")
+        ids = list(output.token_ids)
+        text = self._tokens.tokenizer.decode(ids, skip_special_tokens=True).strip()
+        return Reply(text, len(ids), len(prompt), _STATUS[output.finish_reason])
+
+    def _run(
+        self, begin: Callable[[Asked], Job[Got]], batch: Sequence[Asked]
+    ) -> Iterator[dict[Asked, Got]]:
+        """Keep vLLM's queue full until the batch is answered. `LLM.generate` would yield nothing
+        before the end, and leave the GPU nearly idle at the end of each piece given to it."""
+        engine = self._llm.llm_engine
+        queued: dict[str, tuple[_Waiting, int]] = {}
+        done: dict[Asked, Got] = {}
+
+        def advance(waiting: _Waiting, outputs: Any = None) -> None:
+            try:
+                calls = waiting.job.send(outputs)
+            except StopIteration as end:
+                done[waiting.asked] = end.value
+                return
+            waiting.calls, waiting.outputs = len(calls), {}
+            for place, (ids, sampling) in enumerate(calls):
+                queued[key := next(self._ids)] = waiting, place
+                # A second call jumps the queue, while its prompt is still in the prefix cache.
+                priority = 1 if outputs is None else 0
+                engine.add_request(key, {"prompt_token_ids": ids}, sampling, priority=priority)
+
+        # Sorted, prompts that begin alike meet in the prefix cache.
+        ahead, since = sorted(batch, reverse=True), time.monotonic()
+        while ahead or queued:
+            while ahead and len(queued) < _QUEUE:
+                asked = ahead.pop()
+                advance(_Waiting(asked, begin(asked)))
+            for result in engine.step() if queued else ():
+                if result.finished:
+                    waiting, place = queued.pop(result.request_id)
+                    waiting.outputs[place] = result.outputs[0]
+                    if len(waiting.outputs) == waiting.calls:
+                        advance(waiting, [waiting.outputs[i] for i in range(waiting.calls)])
+            due = len(done) >= _PIECE or time.monotonic() > since + _PIECE_SECONDS
+            if done and (due or not (ahead or queued)):
+                yield done
+                done, since = {}, time.monotonic()
+
+
+def _forcing(token: int) -> Any:
+    return vllm.SamplingParams(
+        temperature=0.0, max_tokens=1, logprobs=_TOP, logit_bias={token: _FORCE}, **_UNTRUNCATED
+    )
