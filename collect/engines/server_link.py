@@ -1,0 +1,224 @@
+"""The way to a server: its address, the key that it may see, and what its errors mean."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from collect.engines.base import StoppedError
+from meanfield.data.errors import InputError
+
+OPENAI = "https://api.openai.com/v1"
+RESUME = "run the same command again to resume."
+
+_EXHAUSTED = re.compile(r"insufficient_quota|billing_hard_limit|credit balance", re.IGNORECASE)
+# The SDK adds headers from OPENAI_* variables, which are not meant for other hosts.
+_PLAIN_HEADER = re.compile(r"host|accept.*|content-.*|connection|user-agent|x-stainless-.*")
+_NO_CONNECTION = ("ConnectError", "ConnectTimeout", "ProxyError")
+_CONNECT_SECONDS = 10.0
+# A shorter key is a placeholder such as "EMPTY", which a model may say by chance.
+_SHORTEST_SECRET = 8
+_LONGEST_QUOTE = 300
+
+
+class Fault(NamedTuple):
+    """Why one call gave nothing. `code` is the HTTP status, or 0 where no whole reply came."""
+
+    code: int
+    message: str
+    labels: str = ""
+
+    def __str__(self) -> str:
+        quote = " ".join(self.message.split())[:_LONGEST_QUOTE].rstrip(".")
+        return f"HTTP {self.code}: {quote}" if self.code else quote
+
+    def mentions(self, pattern: str) -> bool:
+        return bool(re.search(pattern, f"{self.labels} {self.message}", re.IGNORECASE))
+
+
+class Link:
+    """Calls one server through the `openai` SDK, whose retries are the only ones.
+
+    The key is put on each request as it leaves, and taken out of all that comes back. While
+    `halted` is set, no completion is asked for, not even as a retry.
+    """
+
+    def __init__(
+        self, url: str | None, key_variable: str | None, timeout: float, retries: int
+    ) -> None:
+        usual = os.environ.get("OPENAI_BASE_URL") or OPENAI
+        self.url = _checked(usual, "OPENAI_BASE_URL") if url is None else _checked(url, '"url"')
+        self.is_openai = _origin(self.url) == _origin(OPENAI)
+        self._is_usual = self.is_openai or _origin(self.url) == _origin(usual)
+        if key_variable is not None and not re.fullmatch(r"[A-Z_][A-Z\d_]*", key_variable):
+            raise InputError(
+                '"key_variable" must be the name of an environment variable, in capitals, such as '
+                '"OPENAI_API_KEY". Put the key itself in that variable, never in the study.'
+            )
+        self._variable = key_variable or ("OPENAI_API_KEY" if self._is_usual else None)
+        self._needs_key = self.is_openai or key_variable is not None
+        self._timeout, self._retries = timeout, retries
+        self._key = SecretStr("")
+        self._client: Any = None
+        self.halted = threading.Event()
+
+    def open(self) -> None:
+        if self._client is not None:
+            return
+        try:
+            import openai
+        except ModuleNotFoundError as error:
+            raise InputError(
+                "A model on a server needs openai, which is not installed. "
+                'In a clone of llm-meanfield, run: pip install ".[api]"'
+            ) from error
+        self._key = self._read_key()
+        hooks: Any = {"request": [self._leaving], "response": [self._arriving]}
+        self._client = openai.OpenAI(
+            base_url=self.url,
+            api_key="unused",
+            timeout=openai.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS)),
+            max_retries=self._retries,
+            http_client=openai.DefaultHttpxClient(event_hooks=hooks, follow_redirects=False),
+        )
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            client.close()
+
+    def call(
+        self, path: str, body: Mapping[str, Any] | None = None, *, patient: bool = True
+    ) -> dict[str, Any] | Fault:
+        """The JSON reply to a POST of `body`, or to a GET. What would meet every call is raised.
+
+        A `path` with a leading slash starts above the address's "/v1".
+        """
+        self.open()
+        root = self.url.removesuffix("/v1") if path.startswith("/") else f"{self.url}/"
+        options = {} if patient else {"max_retries": 0, "timeout": _CONNECT_SECONDS}
+        # Raised here and not in `_send`, so that no traceback holds the SDK's own error.
+        outcome = self._send(root + path, body, options)
+        if isinstance(outcome, Fault) and (error := self._fatal(outcome)):
+            raise error
+        return outcome
+
+    def _send(
+        self, url: str, body: Mapping[str, Any] | None, options: Mapping[str, Any]
+    ) -> dict[str, Any] | Fault:
+        import openai
+
+        try:
+            if body is None:
+                raw = self._client.get(url, cast_to=bytes, options=options)
+            else:
+                raw = self._client.post(url, cast_to=bytes, body=body, options=options)
+        except openai.APIStatusError as error:
+            return self._fault(error.status_code, error.body)
+        except openai.OpenAIError as error:
+            return Fault(0, str(error), type(error.__cause__).__name__)
+        text = raw.decode(errors="replace")
+        if len(self._key) >= _SHORTEST_SECRET:
+            text = self._without_key(text)
+        try:
+            reply = json.loads(text)
+        except ValueError:
+            reply = None
+        if not isinstance(reply, dict):
+            return Fault(200, "the reply is not a whole JSON object")
+        return self._fault(200, reply["error"]) if reply.get("error") else reply
+
+    def _fault(self, code: int, body: object) -> Fault:
+        fields = body if isinstance(body, dict) else {}
+        labels = " ".join(str(fields.get(name) or "") for name in ("code", "type", "param"))
+        message = str(fields.get("message") or body or "no reason given")
+        return Fault(code, self._without_key(message), self._without_key(labels))
+
+    def _fatal(self, fault: Fault) -> Exception | None:
+        server = f"The server at {self.url}"
+        if fault.code == 402 or fault.mentions(_EXHAUSTED.pattern):
+            return StoppedError(f"{server} says that the quota is spent. Add credit, then {RESUME}")
+        if fault.code == 0 and fault.labels in _NO_CONNECTION:
+            return StoppedError(
+                f'{server} cannot be reached. Start it, or check "url" under [engine], '
+                f"then {RESUME}"
+            )
+        if fault.code == 429:
+            return StoppedError(
+                f'{server} still limits the rate ({fault}). Wait, or lower "concurrency" under '
+                f"[engine], then {RESUME}"
+            )
+        if fault.code == 503:
+            return StoppedError(f"{server} is not ready ({fault}). When it is, {RESUME}")
+        # The server's words are left out, because they may give part of the key.
+        if fault.code == 401 and self._key:
+            return InputError(f"{server} does not accept the key in {self._variable}. Check it.")
+        if fault.code == 401:
+            return InputError(
+                f"{server} wants a key. Put it in an environment variable, and name that variable "
+                'in "key_variable" under [engine].'
+            )
+        return None
+
+    def _read_key(self) -> SecretStr:
+        key = SecretStr(os.environ.get(self._variable or "", "").strip())
+        if self._needs_key and not key:
+            raise InputError(
+                f"The environment variable {self._variable} is not set. Put the key for "
+                f'{self.url} in it, or set "url" and "key_variable" under [engine].'
+            )
+        if not re.fullmatch("[!-~]*", key.get_secret_value()):
+            raise InputError(
+                f"The key in {self._variable} has a space or an odd character. Copy it again."
+            )
+        return key
+
+    def _without_key(self, text: str) -> str:
+        key = re.escape(self._key.get_secret_value())
+        whole = key if len(self._key) >= _SHORTEST_SECRET else rf"(?<!\w){key}(?!\w)"
+        return re.sub(whole, "[key]", text) if key else text
+
+    def _leaving(self, request: Any) -> None:
+        import openai
+
+        if self.halted.is_set() and request.url.path.endswith("/completions"):
+            raise openai.OpenAIError("The run is stopping")
+        for name in list(request.headers):
+            if name == "authorization" or not (self._is_usual or _PLAIN_HEADER.fullmatch(name)):
+                del request.headers[name]
+        if self._key:
+            request.headers["authorization"] = f"Bearer {self._key.get_secret_value()}"
+
+    def _arriving(self, response: Any) -> None:
+        """Tell the SDK which errors no retry can mend."""
+        if response.status_code == 429:
+            response.read()
+        spent = response.status_code == 429 and _EXHAUSTED.search(response.text)
+        if spent or response.status_code == 501:
+            response.headers["x-should-retry"] = "false"
+
+
+def _checked(url: str, source: str) -> str:
+    """The messages never quote the address, which may hold a key."""
+    if re.search("[@?#]", url):
+        raise InputError(
+            f'{source} holds credentials or a query ("@", "?" or "#"), which would be saved with '
+            'the run. Remove them, and name the key\'s environment variable in "key_variable".'
+        )
+    scheme, host, _ = _origin(url)
+    if scheme not in ("http", "https") or not host or not re.fullmatch("[!-~]+", url):
+        raise InputError(f'{source} must be an address such as "http://localhost:8000/v1".')
+    return url.rstrip("/").removesuffix("/chat/completions")
+
+
+def _origin(url: str) -> tuple[str, str | None, int | None]:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme, parts.hostname, parts.port
+    except ValueError:
+        return "", None, None

@@ -1,0 +1,103 @@
+"""A chat completion, checked, and what it says of each answer."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, field_validator
+
+from collect.engines.base import Status
+
+_THOUGHT = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+# OpenAI writes -9999, and other servers null or less, for a probability that they do not give.
+_PLACEHOLDER = -9999
+# Servers work in single precision, so their probabilities can sum to a little over 1.
+_ROUNDING = 1e-5
+
+
+def _at(*path: str | int, default: Any = None) -> Any:
+    return Field(default, validation_alias=AliasPath(*path))
+
+
+class _Token(BaseModel):
+    token: str
+    logprob: Annotated[float, Field(le=_ROUNDING)] | None = None
+
+
+class _Position(_Token):
+    top_logprobs: list[_Token] | None = None
+
+
+class _Message(BaseModel):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: Any = Field(None, validation_alias=AliasChoices("reasoning_content", "reasoning"))
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _as_text(cls, content: Any) -> Any:
+        """Some servers send a list of parts, and a cut reply may end in half a character."""
+        if isinstance(content, list) and all(isinstance(part, dict) for part in content):
+            content = "".join(str(part.get("text", "")) for part in content)
+        return content.encode(errors="replace").decode() if isinstance(content, str) else content
+
+
+class Completion(BaseModel):
+    """The parts of a server's reply that are used."""
+
+    message: _Message = _at("choices", 0, "message", default=...)
+    finish_reason: str | None = _at("choices", 0, "finish_reason")
+    first: _Position | None = _at("choices", 0, "logprobs", "content", 0)
+    prompt_tokens: int | None = _at("usage", "prompt_tokens")
+    answer_tokens: int | None = _at("usage", "completion_tokens")
+    reasoning_tokens: int | None = _at("usage", "completion_tokens_details", "reasoning_tokens")
+
+    @property
+    def text(self) -> str:
+        """What the model said, without its private reasoning."""
+        return _THOUGHT.sub("", self.message.content or "").strip()
+
+    @property
+    def reasoned(self) -> bool:
+        begun = (self.message.content or "") + (self.first.token if self.first else "")
+        return bool(self.reasoning_tokens or self.message.reasoning or _THOUGHT.search(begun))
+
+    @property
+    def status(self) -> Status:
+        if self.message.refusal or self.finish_reason in ("content_filter", "refusal"):
+            return "refused"
+        if self.finish_reason in ("length", "model_length"):
+            return "cut off"
+        broken = self.finish_reason in ("error", "abort", "insufficient_system_resource")
+        return "failed" if broken or self.message.content is None else "answered"
+
+    @property
+    def likeliest(self) -> list[tuple[str, float]]:
+        """The first tokens that the server lists, with their log-probabilities."""
+        listed = (self.first and self.first.top_logprobs) or []
+        given = [(entry.token, entry.logprob) for entry in listed if entry.logprob is not None]
+        return [(token, log) for token, log in given if log > _PLACEHOLDER]
+
+    def letter_scores(self, letters: Sequence[str]) -> tuple[list[float], list[int]]:
+        """Each letter's log-probability, with or without a space, and which are only bounds.
+
+        A letter that is absent has two spellings, neither likelier than any token listed, and
+        together no likelier than all that is not listed.
+        """
+        listed = self.likeliest
+        # vLLM lists the token that it drew, however unlikely, so that one bounds nothing.
+        drawn = self.first.token if self.first else None
+        least = min([log for token, log in listed if token != drawn], default=0)
+        unlisted = max(1 - sum(math.exp(log) for _, log in listed), 0) + _ROUNDING
+        bound = min(math.log(2) + least, math.log(unlisted), 0)
+        spelt = [
+            [log for token, log in listed if token.lstrip(" ▁Ġ") == letter] for letter in letters
+        ]
+        absent = [index for index, logs in enumerate(spelt) if not logs]
+        return [_log_sum(logs) if logs else bound for logs in spelt], absent
+
+
+def _log_sum(logs: Sequence[float]) -> float:
+    most = max(logs)
+    return min(most + math.log(sum(math.exp(log - most) for log in logs)), 0.0)
