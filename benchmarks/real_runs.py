@@ -6,7 +6,6 @@ import sys
 import tempfile
 from itertools import product
 from pathlib import Path
-from random import Random
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from collect.engines.cache import CachedEngine
 from collect.engines.local import LocalEngine
 from collect.studies.files import read_study
 from collect.studies.study import Study
+from collect.tasks.prompts import View
 from collect.tasks.questions import STATES, Question
 from meanfield.data.log import Log
 from meanfield.inference.forecasting.backtest import by_method
@@ -77,7 +77,9 @@ def _true_kernel(study: Study, question: Question) -> mf.Table:
     """On the edge clock an agent is in one of 27 situations. The model is asked about each."""
     situations = list(product(_CONTEXTS, STATES, STATES))
     requests = [
-        study.prompt.request(question, question.passage(context, 1.0), own, [heard], Random(0))
+        study.prompt.request(
+            question, View(question.passage(context), STATES.index(own), [STATES.index(heard)])
+        )
         for context, own, heard in situations
     ]
     with contextlib.closing(CachedEngine(LocalEngine(study.model, study.revision))) as engine:

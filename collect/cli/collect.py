@@ -1,55 +1,144 @@
 """`meanfield collect`: a study in, a run folder out."""
 
+import contextlib
+import math
 import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from meanfield.cli.output import JsonOption, print_json, print_table, progress
+from meanfield.data.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from collect.studies.study import Study
 
-    from meanfield.data.runs import Run
+STOPPED = 3
 
 StudyArgument = Annotated[
     Path | None,
     typer.Argument(metavar="STUDY", help="A study's TOML file. Without it, the bundled study."),
 ]
-OutOption = Annotated[
-    Path, typer.Option("--out", metavar="DIR", help="The run folder: new, empty, or to resume.")
+_OUT = typer.Option("--out", metavar="DIR", help="The run folder: new, empty, or to resume.")
+OutOption = Annotated[Path, _OUT]
+OptionalOutOption = Annotated[Path | None, _OUT]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Ask no model: estimate the calls, tokens and cost.")
+]
+CallsOption = Annotated[
+    int | None,
+    typer.Option("--max-calls", min=0, metavar="N", help="Stop before the folder has taken more."),
+]
+TokensOption = Annotated[
+    int | None, typer.Option("--max-tokens", min=0, metavar="N", help="The same, in tokens.")
+]
+CostOption = Annotated[
+    float | None,
+    typer.Option("--max-cost", min=0, metavar="X", help="The same, at the study's prices."),
 ]
 
 
-def collect(study: StudyArgument = None, *, out: OutOption, json: JsonOption = False) -> None:
+def collect(
+    study: StudyArgument = None,
+    *,
+    out: OptionalOutOption = None,
+    dry_run: DryRunOption = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only check that the model can do the task.")
+    ] = False,
+    max_calls: CallsOption = None,
+    max_tokens: TokensOption = None,
+    max_cost: CostOption = None,
+    json: JsonOption = False,
+) -> None:
     """Run a network of LLM agents and log every decision.
 
-    An interrupted study resumes when it is collected into the same folder again.
+    An interrupted study resumes when it is collected into the same folder again. The exit status
+    is 3 if it stopped at its budget, or because a server could not go on.
 
     \b
     Example:
-      meanfield collect study.toml --out runs/mine
+      meanfield collect study.toml --dry-run
+      meanfield collect study.toml --out runs/mine --max-cost 20
     """
     from collect.studies.files import read_study
-    from collect.studies.runner import run_study
+
+    if dry_run and check:
+        raise InputError("--check asks the model, and --dry-run does not. Give one of them.")
+    if out is None and not (dry_run or check):
+        raise InputError("--out is missing. Name the run folder, as in --out runs/mine.")
+    settings = _with_budget(read_study(study), calls=max_calls, tokens=max_tokens, cost=max_cost)
+    with asking_models():
+        if check:
+            _check(settings, json)
+        elif dry_run or out is None:
+            _estimate(settings, out and out.expanduser(), json)
+        else:
+            _collect(settings, out, json)
+
+
+@contextlib.contextmanager
+def asking_models() -> Iterator[None]:
+    """Turn a clean stop into its one message and exit status."""
+    from collect.engines.base import StoppedError
 
     # Torch's threads spin as they wait, which is many times slower once other work wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    settings = read_study(study)
+    try:
+        yield
+    except StoppedError as error:
+        print(error, file=sys.stderr)
+        raise typer.Exit(STOPPED) from None
+
+
+def _with_budget(study: "Study", **limits: float | None) -> "Study":
+    given = {what: limit for what, limit in limits.items() if limit is not None}
+    if any(map(math.isnan, given.values())):
+        raise InputError("--max-cost is not a number. Give one, such as 20.")
+    return study.model_copy(update={"budget": study.budget.model_copy(update=given)})
+
+
+def _collect(study: "Study", out: Path, json: bool) -> None:
+    from collect.studies.runner import run_study
+    from collect.studies.summary import summarise
+
     with progress("Collecting") as advance:
-        run = run_study(settings, out.expanduser(), progress=advance)
-    runs, decisions = run.agents["run"].nunique(), len(run.transitions)
-    prompts, shares = run.messages["prompt"].nunique(), _final_shares(run)
+        run = run_study(study, out.expanduser(), progress=advance)
+    found = summarise(run)
     if json:
-        counts = {"runs": runs, "decisions": decisions, "distinct_prompts": prompts}
-        print_json({"folder": out, **counts, "final_shares": shares})
+        print_json({"folder": out, **found._asdict(), "spent": vars(found.spent)})
+        return
+    spent, sizes = found.spent, f"{found.runs} runs, {found.decisions} decisions"
+    print(f"{out}: {sizes}, {found.distinct_prompts} distinct prompts.")
+    cost = f", and cost {spent.cost:,.4g}" if spent.cost else ""
+    print(f"It took {spent.calls:,} model calls and {spent.tokens:,} tokens{cost}.")
+    if found.missing:
+        print(f"Missing: {', '.join(f'{n:,} {status}' for status, n in found.missing.items())}.")
+    print_table(found.final_shares, "Final share of each state, over all questions and seeds:")
+
+
+def _estimate(study: "Study", out: Path | None, json: bool) -> None:
+    from collect.studies.estimates import estimate
+
+    with progress("Estimating") as advance:
+        table = estimate(study, out, progress=advance)
+    totals = {name: column.sum(skipna=False) for name, column in table.items()}
+    if json:
+        print_json({**totals, "models": table})
+        return
+    print_table(table, "Still to pay for, if agents answer at random, and at most:")
+    if table["cost"].isna().any():
+        print("For a cost, give [engine] prices per million tokens: {input = 0.4, output = 1.6}.")
+
+
+def _check(study: "Study", json: bool) -> None:
+    from collect.studies.runner import check_study
+
+    table = check_study(study)
+    if json:
+        print_json({"models": table})
     else:
-        print(f"{out}: {runs} runs, {decisions} decisions, {prompts} distinct prompts.")
-        print_table(shares, "Final share of each state, over all questions and seeds:")
-
-
-def _final_shares(run: "Run") -> "pd.DataFrame":
-    last = run.transitions.drop_duplicates(["run", "agent"], keep="last")
-    shares = last.groupby("u")["to"].value_counts(normalize=True).unstack(fill_value=0.0)
-    return shares.reindex(columns=run.manifest["states"], fill_value=0.0).rename_axis(columns=None)
+        print_table(table, "Right when given support, moved by neighbours, and replies answered:")

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import typer
 
-from collect.cli.collect import OutOption, StudyArgument
+from collect.cli.collect import (
+    CallsOption,
+    CostOption,
+    DryRunOption,
+    OptionalOutOption,
+    StudyArgument,
+    TokensOption,
+    collect,
+)
 from meanfield.cli.fit import require_replaceable
 from meanfield.cli.output import JsonOption, progress
 from meanfield.cli.report import REPORT, print_summary
@@ -14,7 +22,16 @@ from meanfield.cli.report import REPORT, print_summary
 _SECONDS_TO_STOP = 3
 
 
-def run(study: StudyArgument = None, *, out: OutOption, json: JsonOption = False) -> None:
+def run(
+    study: StudyArgument = None,
+    *,
+    out: OptionalOutOption = None,
+    dry_run: DryRunOption = False,
+    max_calls: CallsOption = None,
+    max_tokens: TokensOption = None,
+    max_cost: CostOption = None,
+    json: JsonOption = False,
+) -> None:
     """Do the whole job: collect a study, fit the agents' law, and write DIR/report.html.
 
     Run again, it resumes an unfinished folder, and rebuilds the report of a finished one.
@@ -23,8 +40,13 @@ def run(study: StudyArgument = None, *, out: OutOption, json: JsonOption = False
     Example:
       meanfield run --out runs/demo
     """
+    if dry_run or out is None:
+        collect(study, out=out, dry_run=dry_run, json=json)
+        return
     out = out.expanduser()
-    if status := _collect(study, out):
+    limits = {"calls": max_calls, "tokens": max_tokens, "cost": max_cost}
+    budget = [f"--max-{what}={limit}" for what, limit in limits.items() if limit is not None]
+    if status := _collect(study, out, budget):
         raise typer.Exit(status)
 
     # JAX would claim the GPU, so it is imported only now that the model has gone.
@@ -39,10 +61,10 @@ def run(study: StudyArgument = None, *, out: OutOption, json: JsonOption = False
     print_summary({**written.summary, "kernel": saved if written.kernel else None}, json=json)
 
 
-def _collect(study: Path | None, out: Path) -> int:
+def _collect(study: Path | None, out: Path, options: list[str]) -> int:
     """Collect in a child process, which shows its own progress and errors. Returns its status."""
     # -P keeps a user's own collect.py, in the current folder, from being taken for the package.
-    command = [sys.executable, "-P", "-m", "meanfield.cli", "collect", f"--out={out}"]
+    command = [sys.executable, "-P", "-m", "meanfield.cli", "collect", f"--out={out}", *options]
     arguments = [] if study is None else ["--", str(study)]
     child = subprocess.Popen([*command, *arguments], stdout=subprocess.DEVNULL)
     try:

@@ -1,98 +1,167 @@
 """Agents on a network answer a question again and again, hearing each other's last answers."""
 
-import json
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from random import Random
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, repeat
+from typing import Any, Literal
 
-from collect.engines.base import Engine, Request, Scores
-from collect.protocols.schedules import Turn
-from collect.tasks.prompts import Prompt
-from collect.tasks.questions import STATES, Question
+import numpy as np
+from jaxtyping import Bool, Int
+
+from collect.engines.base import Reply
+from collect.protocols import chance
+from collect.protocols.answering import MISSING, Answers, Case, Voice, answer, explain, written
+from collect.protocols.dialogues import Dialogue
+from collect.protocols.schedules import Network, Turns
+from collect.tasks.prompts import View
+from collect.tasks.questions import Question
 from meanfield.data.clocks import Clock
-from meanfield.data.errors import InputError
 
-Decision = dict[str, Any]
+Overflow = Literal["stop", "tally", "sample"]
 
 
-@dataclass
-class Conversation:
-    """One run as it goes: `states` holds each agent's last answer."""
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """All that is fixed about one run.
+
+    Attributes:
+        passages: What is read in each context, by the context's name.
+        context: For each agent, an index of `passages`.
+        voice: For each agent, an index of `voices`.
+        columns: The values of the study's grid that this run has.
+    """
 
     run: str
     question: Question
     u: float
     seed: int
     clock: Clock
-    prompt: Prompt
-    contexts: Mapping[str, str]
-    states: dict[str, str] = field(default_factory=dict)
+    network: Network
+    schedule: Sequence[Turns]
+    passages: Mapping[str, str]
+    context: Int[np.ndarray, " agent"]
+    voices: Sequence[Voice]
+    voice: Int[np.ndarray, " agent"]
+    rationale: int
+    deliberation: int
+    overflow: Overflow
+    columns: Mapping[str, Any]
 
-    def request(self, turn: Turn) -> Request:
-        """What the agent is asked at this turn."""
-        passage = self.question.passage(self.contexts[turn.agent], self.u)
-        own, heard = self.states.get(turn.agent), [self.states[other] for other in turn.heard]
-        return self.prompt.request(self.question, passage, own, heard, self._random(turn, "order"))
+    @property
+    def decisions(self) -> int:
+        return sum(len(turns.agent) for turns in self.schedule)
 
-    def decide(self, turn: Turn, request: Request, scores: Scores, model: str) -> Decision:
-        """Draw the agent's answer from the model's probabilities, and record the turn."""
-        chances = _normalised(scores.log_probabilities)
-        if not all(map(math.isfinite, chances)):
-            raise InputError(
-                f'The model "{model}" gives no probability to any answer of the question '
-                f'"{self.question.name}". Choose another model, or other answers.'
-            )
-        (choice,) = self._random(turn, "answer").choices(range(len(STATES)), chances)
-        heard = [self.states[other] for other in turn.heard]
-        return {
-            "run": self.run,
-            "question": self.question.name,
-            "seed": self.seed,
-            **turn._asdict(),
-            "from": self.states.get(turn.agent),
-            "to": STATES[choice],
-            **{f"n_{state}": heard.count(state) for state in STATES},
-            **{f"p_{state}": chance for state, chance in zip(STATES, chances, strict=True)},
-            "u": self.u,
-            "clock": self.clock,
-            "context": self.contexts[turn.agent],
-            "answer": request.answers[choice],
-            "status": "answered",
-            "model": model,
-            "role": "peer",
-            "prompt_tokens": scores.prompt_tokens,
-            "answer_tokens": scores.answer_tokens[choice],
-            "prompt": request.prompt,
-        }
-
-    def _random(self, turn: Turn, purpose: str) -> Random:
-        """The turn's own generator, which no other turn, batching or process can change."""
-        name = [self.seed, self.question.name, self.u, turn.agent, turn.step, purpose]
-        return Random(json.dumps(name))
+    @property
+    def exchanges(self) -> int:
+        """How many times an agent is asked something in one turn."""
+        return max(2 * self.deliberation, 1) + bool(self.rationale)
 
 
-def take_turns(
-    batch: Sequence[tuple[Conversation, Turn]], engine: Engine, progress: Callable[[float], None]
-) -> list[Decision]:
-    """Decide a batch of turns, scoring each distinct prompt once. No state is changed.
+@dataclass(frozen=True)
+class Decisions:
+    """A batch of turns as it went. `turns` holds only the speakers who were really heard.
 
-    `progress` is told the fraction of the batch that is done.
+    Attributes:
+        before: Each agent's answer going in.
+        said: The answer of each of `turns.speaker`.
+        rationales: By the index of the turn, for those who gave one.
     """
-    requests = [conversation.request(turn) for conversation, turn in batch]
-    distinct = list(dict.fromkeys(requests))
-    scores: dict[Request, Scores] = {}
-    for scored in engine.score(distinct):
-        scores.update(scored)
-        progress(len(scores) / len(distinct))
-    return [
-        conversation.decide(turn, request, scores[request], engine.name)
-        for (conversation, turn), request in zip(batch, requests, strict=True)
-    ]
+
+    turns: Turns
+    before: Int[np.ndarray, " turn"]
+    said: Int[np.ndarray, " heard"]
+    tallied: Bool[np.ndarray, " turn"]
+    answers: Answers
+    rationales: Mapping[int, Reply]
 
 
-def _normalised(log_probabilities: Sequence[float]) -> list[float]:
-    top = max(log_probabilities)
-    weights = [math.exp(value - top) for value in log_probabilities]
-    return [weight / sum(weights) for weight in weights]
+class Conversation:
+    """One run as it goes. `capacity[context, voice]` is how many speakers a prompt can list."""
+
+    def __init__(self, setup: Setup, capacity: Int[np.ndarray, "context voice"]) -> None:
+        self.setup = setup
+        self.taken = 0
+        self._capacity = capacity
+        self._key = chance.named(setup.seed, setup.run)
+        self._held = np.full(len(setup.network), MISSING, dtype=np.int8)
+        self._messages: dict[int, str | None] = {}
+
+    @property
+    def finished(self) -> bool:
+        return self.taken == len(self.setup.schedule)
+
+    @property
+    def turns(self) -> Turns:
+        """The batch that comes next."""
+        return self.setup.schedule[self.taken]
+
+    def decide(self) -> Dialogue[Decisions]:
+        """Take the next batch of turns."""
+        setup = self.setup
+        keys = chance.fold(chance.fold(self._key, self.turns.agent), self.turns.step)
+        turns, tallied = self._listen(keys)
+        before, said = self._held[turns.agent], self._held[turns.speaker]
+        cases, which = self._cases(turns, tallied, keys)
+        answers = yield from answer(setup.question, cases, which, keys, setup.deliberation)
+        rationales: dict[int, Reply] = {}
+        if setup.rationale and self.taken + 1 < len(setup.schedule):
+            audible = np.isin(turns.agent, setup.network.source)
+            rationales = yield from explain(setup.question, answers, keys, audible, setup.rationale)
+        self.advance(answers.choice, {turn: written(why) for turn, why in rationales.items()})
+        return Decisions(turns, before, said, tallied, answers, rationales)
+
+    def advance(self, choice: Int[np.ndarray, " turn"], messages: Mapping[int, str | None]) -> None:
+        """Move past the next batch, given its answers and, by the turn's index, its rationales."""
+        agents = self.turns.agent
+        self._held[agents] = choice
+        if self.setup.rationale:
+            self._messages.update((a, messages.get(i)) for i, a in enumerate(agents.tolist()))
+        self.taken += 1
+
+    def _listen(self, keys: chance.Keys) -> tuple[Turns, Bool[np.ndarray, " turn"]]:
+        """Who is heard, in the order shown, and who hears them as a tally."""
+        setup, (step, agent, listener, speaker) = self.setup, self.turns
+        present = self._held[speaker] != MISSING
+        listener, speaker = listener[present], speaker[present]
+        luck = chance.uniform(chance.fold(keys[listener], speaker), "order")
+        speaker = speaker[np.lexsort((luck, listener))]
+
+        capacity = self._capacity[setup.context[agent], setup.voice[agent]]
+        style = setup.voices[0].prompt.neighbours
+        tallied = np.full(len(agent), style == "tally")
+        if setup.overflow == "tally":
+            tallied |= np.bincount(listener, minlength=len(agent)) > capacity
+        elif setup.overflow == "sample":
+            place = np.arange(len(listener)) - np.searchsorted(listener, listener)
+            listener, speaker = (end[place < capacity[listener]] for end in (listener, speaker))
+        by_answer = self._held[speaker] * (tallied[listener] | (style == "sorted"))
+        return Turns(step, agent, listener, speaker[np.lexsort((by_answer, listener))]), tallied
+
+    def _cases(
+        self, turns: Turns, tallied: Bool[np.ndarray, " turn"], keys: chance.Keys
+    ) -> tuple[list[Case], Int[np.ndarray, " turn"]]:
+        """The distinct situations of a batch, and which one each turn is in."""
+        setup, agent = self.setup, turns.agent
+        bounds = np.searchsorted(turns.listener, np.arange(len(agent) + 1)).tolist()
+        # Slices of bytes are the cheapest sequences to cut and to compare.
+        said = self._held[turns.speaker].tobytes()
+        heard = [said[start:end] for start, end in pairwise(bounds)]
+        orders: Iterable[bytes] = repeat(b"")
+        reasons: Iterable[tuple[str, ...]] = repeat(())
+        if any(listing := [voice.prompt.lists_options for voice in setup.voices]):
+            shuffled = chance.permutations(keys, len(setup.question.answers) - 1, "options")
+            pairs = zip(shuffled.tolist(), setup.voice[agent].tolist(), strict=True)
+            orders = (bytes(order) if listing[voice] else b"" for order, voice in pairs)
+        if setup.rationale:
+            messages = [self._messages[speaker] or "" for speaker in turns.speaker.tolist()]
+            reasons = (tuple(messages[start:end]) for start, end in pairwise(bounds))
+        numbers = (setup.voice[agent], setup.context[agent], self._held[agent], tallied)
+        situations = zip(*(n.tolist() for n in numbers), heard, orders, reasons, strict=False)
+        index: dict[tuple[Any, ...], int] = {}
+        which = np.array([index.setdefault(situation, len(index)) for situation in situations])
+        passages = list(setup.passages.values())
+        cases = [
+            Case(setup.voices[v], View(passages[c], None if own == MISSING else own, *rest, tally))
+            for v, c, own, tally, *rest in index
+        ]
+        return cases, which

@@ -1,55 +1,95 @@
 """Who takes a turn when, on each clock, in batches that can be put to a model at once."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import networkx as nx
 import numpy as np
+from jaxtyping import Int, Shaped
 
 from meanfield.data.clocks import Clock
 
 
-class Turn(NamedTuple):
-    """One decision: `agent` hears some others and answers. Step 0 is its first answer."""
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Agents by number, and edges from `source` to `target`, in order of their targets.
 
-    step: int
-    time: float
-    agent: str
-    heard: tuple[str, ...]
+    `listed` is each edge's place in the graph that it came from.
+    """
+
+    labels: Shaped[np.ndarray, " agent"]
+    source: Int[np.ndarray, " edge"]
+    target: Int[np.ndarray, " edge"]
+    listed: Int[np.ndarray, " edge"]
+
+    @classmethod
+    def from_graph(cls, graph: nx.DiGraph) -> Self:
+        number = {agent: i for i, agent in enumerate(graph)}
+        ends = np.fromiter((number[end] for edge in graph.edges for end in edge), dtype=int)
+        order = np.argsort(ends[1::2], kind="stable")
+        labels = np.array([str(agent) for agent in graph], dtype=object)
+        return cls(labels, ends[::2][order], ends[1::2][order], order)
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
 
-def schedule(
-    graph: nx.DiGraph, clock: Clock, rounds: int, rng: np.random.Generator
-) -> list[list[Turn]]:
-    """Every turn of a run. Those of one batch all see the states that the batch before left."""
-    first = [Turn(0, 0.0, agent, ()) for agent in graph]
-    everyone = [(agent, tuple(graph.predecessors(agent))) for agent in graph]
+class Turns(NamedTuple):
+    """Decisions that all see the states that the batch before left. Step 0 is a first answer.
+
+    The turn at index `listener[i]` hears the agent `speaker[i]`.
+    """
+
+    step: Int[np.ndarray, " turn"]
+    agent: Int[np.ndarray, " turn"]
+    listener: Int[np.ndarray, " heard"]
+    speaker: Int[np.ndarray, " heard"]
+
+
+def schedule(network: Network, clock: Clock, rounds: int, rng: np.random.Generator) -> list[Turns]:
+    """Every turn of a run."""
+    size, nobody = len(network), np.zeros(0, dtype=int)
+    everyone = np.arange(size)
+    first = Turns(np.broadcast_to(0, size), everyone, nobody, nobody)
     if clock == "rounds":
-        steps = range(1, rounds + 1)
-        return [first, *([Turn(t, float(t), *who) for who in everyone] for t in steps)]
-    choices = everyone if clock == "node" else [(to, (speaker,)) for speaker, to in graph.edges]
-    picks = rng.integers(len(choices), size=rounds * len(graph) if choices else 0)
-    turns = (Turn(step, step / len(graph), *choices[i]) for step, i in enumerate(picks, 1))
-    return [first, *in_batches(turns)]
+        steps = (np.broadcast_to(step, size) for step in range(1, rounds + 1))
+        return [first, *(Turns(step, everyone, network.target, network.source) for step in steps)]
+
+    # An update picks an agent and a stretch of the edges: all that reach it, or a single one.
+    if clock == "node":
+        agent, bounds = everyone, np.searchsorted(network.target, np.arange(size + 1))
+    else:
+        agent, bounds = network.target, np.arange(len(network.target) + 1)
+    if not len(agent):
+        return [first]
+    picks = rng.integers(len(agent), size=rounds * size)
+    if clock == "edge":
+        picks = np.argsort(network.listed)[picks]
+    speakers = [part.tolist() for part in np.split(network.source, bounds[1:-1])]
+    turns = zip(agent[picks].tolist(), (speakers[pick] for pick in picks.tolist()), strict=True)
+    numbers = np.array(batch_numbers(turns, size))
+    batches = [first]
+    for chosen in np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1]):
+        start, count = bounds[picks[chosen]], np.diff(bounds)[picks[chosen]]
+        listener = np.repeat(np.arange(len(chosen)), count)
+        edges = np.arange(count.sum()) + (start - count.cumsum() + count)[listener]
+        batches.append(Turns(chosen + 1, agent[picks[chosen]], listener, network.source[edges]))
+    return batches
 
 
-def in_batches(turns: Iterable[Turn]) -> list[list[Turn]]:
+def batch_numbers(turns: Iterable[tuple[int, Sequence[int]]], agents: int) -> list[int]:
     """Group turns so that each sees exactly what it would if they were taken one at a time.
 
-    A turn comes after every earlier turn of an agent whose state it reads, and no sooner than
-    any earlier turn that reads its own agent's state.
+    A turn, which is an agent and those it hears, comes after every earlier turn of an agent whose
+    state it reads, and no sooner than any earlier turn that reads its own agent's state.
     """
-    batches: list[list[Turn]] = []
-    settled: dict[str, int] = defaultdict(int)
-    last_read: dict[str, int] = defaultdict(int)
-    for turn in turns:
-        reads = (turn.agent, *turn.heard)
-        batch = max(last_read[turn.agent], *(settled[agent] for agent in reads))
-        if batch == len(batches):
-            batches.append([])
-        batches[batch].append(turn)
-        settled[turn.agent] = batch + 1
-        for agent in reads:
-            last_read[agent] = max(last_read[agent], batch)
-    return batches
+    numbers, settled, last_read = [], [0] * agents, [0] * agents
+    for agent, heard in turns:
+        batch = max(last_read[agent], settled[agent], *[settled[other] for other in heard])
+        numbers.append(batch)
+        settled[agent] = batch + 1
+        for other in heard:
+            if last_read[other] < batch:
+                last_read[other] = batch
+    return numbers

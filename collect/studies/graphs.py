@@ -34,7 +34,7 @@ class PowerLaw(Settings):
 class BarabasiAlbert(Settings):
     """Each newcomer links both ways to `links` agents, preferring the well linked."""
 
-    family: Literal["barabasi-albert"]
+    family: Literal["barabasi-albert", "preferential-attachment"]
     agents: Count
     links: Count = 1
 
@@ -61,7 +61,7 @@ class ErdosRenyi(Settings):
 class WattsStrogatz(Settings):
     """A ring of agents linked both ways to the `degree` nearest, with some links moved."""
 
-    family: Literal["watts-strogatz"]
+    family: Literal["watts-strogatz", "small-world"]
     agents: Count
     degree: Annotated[int, Field(ge=2, multiple_of=2)] = 4
     rewiring: Annotated[float, Field(ge=0, le=1)] = 0.1
@@ -73,6 +73,40 @@ class WattsStrogatz(Settings):
 
     def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
         return nx.watts_strogatz_graph(self.agents, self.degree, self.rewiring, rng).to_directed()
+
+
+class Chain(Settings):
+    """Each agent speaks to the next."""
+
+    family: Literal["chain"]
+    agents: Count
+    undirected: bool = False
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        return _tree(self.agents, 1, self.undirected)
+
+
+class Tree(Settings):
+    """Each agent speaks to its `children`, filled in level by level from the root."""
+
+    family: Literal["tree"]
+    agents: Count
+    children: Count = 2
+    undirected: bool = False
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        return _tree(self.agents, self.children, self.undirected)
+
+
+class Star(Settings):
+    """One hub speaks to all the others and, unless `undirected` is false, hears them."""
+
+    family: Literal["star"]
+    agents: Count
+    undirected: bool = True
+
+    def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
+        return _tree(self.agents, self.agents, self.undirected)
 
 
 class Complete(Settings):
@@ -103,9 +137,21 @@ class GraphFile(Settings):
 
 
 Graph = Annotated[
-    PowerLaw | BarabasiAlbert | ErdosRenyi | WattsStrogatz | Complete | GraphFile,
+    PowerLaw
+    | BarabasiAlbert
+    | ErdosRenyi
+    | WattsStrogatz
+    | Chain
+    | Tree
+    | Star
+    | Complete
+    | GraphFile,
     Field(discriminator="family"),
 ]
+
+
+def _tree(agents: int, children: int, undirected: bool) -> nx.DiGraph:
+    return nx.full_rary_tree(children, agents, nx.Graph if undirected else nx.DiGraph).to_directed()
 
 
 def _require_fewer(key: str, value: int, agents: int) -> None:

@@ -1,79 +1,132 @@
 """A study laid out as runs: everything about them that is known before a model is asked."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product, zip_longest
+from itertools import product
+from typing import Any, NamedTuple
 
-import networkx as nx
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
-from collect.protocols.network import Conversation
-from collect.protocols.schedules import Turn, schedule
+from collect.protocols.answering import Voice
+from collect.protocols.network import Setup
+from collect.protocols.schedules import Network, Turns, schedule
+from collect.studies.engines import Source, source_of
+from collect.studies.placement import deal
 from collect.studies.study import Study
-from collect.tasks.questions import Question
+from collect.studies.variants import Variant, variants
+
+# Keys that change what an agent is asked, or of whom. The others change only who hears whom.
+_OF_THE_AGENT = ("prompt", "rationale", "deliberation", "questions", "engine", "revision")
+# Each thing that a seed fixes has its own stream, so that changing one leaves the others alone.
+_STREAMS = ("graph", "contexts", "turns", "models", "ranking")
 
 
-@dataclass(frozen=True)
-class Network:
-    """What a seed fixes for all its runs, so that they differ only in question and u."""
-
-    graph: nx.DiGraph
-    contexts: dict[str, str]
-    batches: list[list[Turn]]
+class _Layout(NamedTuple):
+    network: Network
+    ranking: Int[np.ndarray, " agent"]
+    schedule: list[Turns]
 
 
 class Grid:
-    """One run for each question, value of u and seed."""
+    """One run for each point of the study's grid, question, value of u and seed.
+
+    Attributes:
+        sources: The models that the runs need, by the key that a `Voice` has.
+    """
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.networks = {seed: _network(study, seed) for seed in study.seeds}
+        self.variants = variants(study)
+        self.sources: dict[str, Source] = {}
+        self._layouts: dict[tuple[Any, ...], _Layout] = {}
+        self.setups = [setup for variant in self.variants for setup in self._setups(variant)]
 
     @property
     def decisions(self) -> int:
         """How many decisions the whole study makes."""
-        turns = sum(len(batch) for network in self.networks.values() for batch in network.batches)
-        return turns * len(self.study.questions) * len(self.study.u)
+        return sum(setup.decisions for setup in self.setups)
+
+    @property
+    def traits(self) -> list[str]:
+        """The columns on which an agent's law may depend."""
+        models = {voice.model for setup in self.setups for voice in setup.voices}
+        keys = [key for key in self.study.grid if key.split(".")[0] in _OF_THE_AGENT]
+        return ["context", *["model"] * (len(models) > 1), *map(_column, keys)]
 
     def agents(self) -> pd.DataFrame:
-        rows = [(c.run, *agent) for c in self._runs() for agent in c.contexts.items()]
-        return pd.DataFrame(rows, columns=["run", "agent", "context"], dtype="string")
+        frames, with_model = [], "model" in self.traits
+        for setup in self.setups:
+            columns = {"run": setup.run, "agent": setup.network.labels}
+            columns["context"] = np.array(list(setup.passages), dtype=object)[setup.context]
+            if with_model:
+                columns["model"] = np.array([v.model for v in setup.voices])[setup.voice]
+            frames.append(pd.DataFrame(columns, dtype="string").assign(**setup.columns))
+        return pd.concat(frames, ignore_index=True)
 
     def edges(self) -> pd.DataFrame:
-        rows = [(c.run, *edge) for c in self._runs() for edge in self.networks[c.seed].graph.edges]
-        return pd.DataFrame(rows, columns=["run", "source", "target"], dtype="string")
+        frames = []
+        for setup in self.setups:
+            network = setup.network
+            ends = {
+                "source": network.labels[network.source],
+                "target": network.labels[network.target],
+            }
+            frame = pd.DataFrame({"run": setup.run, **ends}, dtype="string")
+            frames.append(frame.iloc[np.argsort(network.listed)])
+        return pd.concat(frames, ignore_index=True)
 
-    def batches(self) -> Iterator[list[tuple[Conversation, Turn]]]:
-        """The study's batches in order. All the runs on one question advance together."""
-        for question in self.study.questions:
-            runs = self._conversations(question)
-            schedules = (self.networks[run.seed].batches for run in runs)
-            for batches in zip_longest(*schedules, fillvalue=()):
-                together = zip(runs, batches, strict=True)
-                yield [(run, turn) for run, batch in together for turn in batch]
-
-    def _runs(self) -> list[Conversation]:
-        return [run for question in self.study.questions for run in self._conversations(question)]
-
-    def _conversations(self, question: Question) -> list[Conversation]:
-        return [
-            Conversation(
-                run=f"{question.name} u={u} seed={seed}",
+    def _setups(self, variant: Variant) -> Iterator[Setup]:
+        study, point = variant
+        voices = self._voices(study)
+        models = {member.label: member.share or 0.0 for member in study.members}
+        suffix = "".join(f" {key}={value}" for key, value in point.items())
+        columns = {_column(key): point[key] for key in point if key not in ("model", "clock")}
+        for question, u, seed in product(study.questions, study.u, study.seeds):
+            network, ranking, turns = self._layout(study, seed)
+            contexts, part = question.contexts(study.contexts), study.level("passage", u)
+            yield Setup(
+                run=f"{question.name} u={u} seed={seed}{suffix}",
                 question=question,
                 u=u,
                 seed=seed,
-                clock=self.study.clock,
-                prompt=self.study.prompt,
-                contexts=self.networks[seed].contexts,
+                clock=study.clock,
+                network=network,
+                schedule=turns,
+                passages={context: question.passage(context, part) for context in contexts},
+                context=deal(contexts, ranking, _stream(seed, "contexts"), study.placement.context),
+                voices=voices,
+                voice=deal(models, ranking, _stream(seed, "models"), study.placement.model),
+                rationale=int(study.level("rationale", u)),
+                deliberation=int(study.level("deliberation", u)),
+                overflow=study.overflow,
+                columns=columns,
             )
-            for u, seed in product(self.study.u, self.study.seeds)
-        ]
+
+    def _voices(self, study: Study) -> list[Voice]:
+        voices = []
+        for member in study.members:
+            source = source_of(member, study.folder)
+            self.sources.setdefault(source.key, source)
+            prompt = study.prompt.model_copy(update={"answers": member.answers})
+            sampled, tokens = source.engine.replies == "sampled", source.engine.reply_tokens
+            voices.append(Voice(member.label, source.key, prompt, sampled, tokens))
+        return voices
+
+    def _layout(self, study: Study, seed: int) -> _Layout:
+        key = (study.graph, study.placement, study.clock, study.rounds, seed)
+        if key not in self._layouts:
+            graph = study.graph.build(_stream(seed, "graph"), study.folder)
+            network = Network.from_graph(graph)
+            ranking = study.placement.ranking(graph, _stream(seed, "ranking"))
+            turns = schedule(network, study.clock, study.rounds, _stream(seed, "turns"))
+            self._layouts[key] = _Layout(network, ranking, turns)
+        return self._layouts[key]
 
 
-def _network(study: Study, seed: int) -> Network:
-    # Separate streams, so that a change of clock or mix leaves the seed's graph as it was.
-    for_graph, for_contexts, for_turns = np.random.default_rng(seed).spawn(3)
-    graph = nx.relabel_nodes(study.graph.build(for_graph, study.folder), str)
-    contexts = dict(zip(graph, study.contexts.deal(len(graph), for_contexts), strict=True))
-    return Network(graph, contexts, schedule(graph, study.clock, study.rounds, for_turns))
+def _column(key: str) -> str:
+    return key.replace(".", "_")
+
+
+def _stream(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[_STREAMS.index(purpose)]))

@@ -1,46 +1,111 @@
-"""The check, before a study starts, that none of its prompts will overflow the model."""
+"""The check, before a study starts, of how many speakers each prompt has room for."""
 
-from collections.abc import Iterator
-from itertools import cycle, islice, product
-from random import Random
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
 
-from collect.engines.base import Engine, Request
-from collect.studies.grid import Grid
-from collect.studies.study import Study
-from collect.tasks.questions import Question
-from meanfield.data.errors import InputError
+import numpy as np
+from jaxtyping import Int
 
+from collect.engines.base import Engine, Request, Sample
+from collect.protocols.answering import Voice
+from collect.protocols.network import Setup
+from collect.tasks.prompts import View
+from meanfield.data.errors import InputError, notice
 
-def check_lengths(grid: Grid, engine: Engine) -> None:
-    """Refuse a study in which the agent who hears the most could be sent too long a prompt."""
-    hubs = _most_heard(grid)
-    for question, (context, degree) in product(grid.study.questions, hubs.items()):
-        requests = _longest(grid.study, question, context, degree)
-        excess = -min(map(engine.spare_tokens, requests))
-        if excess > 0:
-            can_tally = degree > 3 and grid.study.prompt.neighbours != "tally"
-            tally = 'set neighbours = "tally" under [prompt], ' if can_tally else ""
-            raise InputError(
-                f'The question "{question.name}" can make a prompt {excess} tokens too long for '
-                f'"{engine.name}", for an agent who reads the {context} passage and hears '
-                f"{degree} others. Shorten the passage, {tally}or choose a model that reads more."
-            )
+Capacity = Int[np.ndarray, "context voice"]
+
+# Text can take more tokens to read than it took to write, above all for another model.
+_GROWTH = 1.25
 
 
-def _most_heard(grid: Grid) -> dict[str, int]:
-    """For each context, the most speakers that an agent with it hears in one turn."""
-    most: dict[str, int] = {}
-    for network in grid.networks.values():
-        for batch in network.batches:
-            for turn in batch:
-                context = network.contexts[turn.agent]
-                most[context] = max(most.get(context, 0), len(turn.heard))
+def capacities(setups: Sequence[Setup], engines: Mapping[str, Engine]) -> list[Capacity]:
+    """For each run, the most speakers that a prompt can list, or that any agent hears if fewer.
+
+    A study that could overflow a model is refused, unless it says what to do about that.
+    """
+    found, crowded = [], 0
+    heard_by: dict[int, np.ndarray] = {}
+    known: dict[tuple[Any, ...], int] = {}
+    for setup in setups:
+        if id(setup.schedule) not in heard_by:
+            heard_by[id(setup.schedule)] = _most_heard(setup)
+        heard = heard_by[id(setup.schedule)]
+        capacity = np.full((len(setup.passages), len(setup.voices)), -1)
+        np.maximum.at(capacity, (setup.context, setup.voice), heard)
+        for (c, context), (v, voice) in product(enumerate(setup.passages), enumerate(setup.voices)):
+            if (degree := int(capacity[c, v])) >= 0:
+                asked = (id(setup.question), setup.passages[context], voice, setup.overflow)
+                key = (*asked, setup.rationale, setup.deliberation, degree)
+                if key not in known:
+                    known[key] = _capacity(setup, context, voice, degree, engines[voice.engine])
+                capacity[c, v] = known[key]
+        crowded = max(crowded, int((heard > capacity[setup.context, setup.voice]).sum()))
+        found.append(capacity)
+    if crowded:
+        notice(
+            f"In a run, up to {crowded:,} of the agents have more speakers than their prompt has "
+            'room for. They hear what "overflow" says, and the column "heard" records it.'
+        )
+    return found
+
+
+def _most_heard(setup: Setup) -> Int[np.ndarray, " agent"]:
+    most = np.zeros(len(setup.network), dtype=int)
+    for turns in setup.schedule:
+        np.maximum.at(most, turns.agent, np.bincount(turns.listener, minlength=len(turns.agent)))
     return most
 
 
-def _longest(study: Study, question: Question, context: str, degree: int) -> Iterator[Request]:
-    """A list of neighbours is longest when they agree, and a tally when they do not."""
-    passage = question.passage(context, max(study.u))
-    for own, pattern in product("TH", ("T", "H", "D", "THD")):
-        heard = list(islice(cycle(pattern), degree))
-        yield study.prompt.request(question, passage, own, heard, Random(0))
+def _capacity(setup: Setup, context: str, voice: Voice, degree: int, engine: Engine) -> int:
+    always_tally = voice.prompt.neighbours == "tally"
+
+    def excess(heard: int, tally: bool = always_tally) -> int:
+        longest = dict.fromkeys(_longest(setup, context, voice, heard, tally))
+        return -min(map(engine.spare_tokens, longest))
+
+    if (over := excess(degree)) <= 0:
+        return degree
+    room = bisect_left(range(degree), True, key=lambda heard: excess(heard) > 0) - 1
+    works = {"tally": room >= 0 and excess(degree, tally=True) <= 0, "sample": room >= 1}
+    if works.get(setup.overflow):
+        return room
+    mends = {
+        'set overflow = "sample" to let it hear some of them': works["sample"],
+        'set overflow = "tally" to let it hear counts': works["tally"],
+        'set neighbours = "tally" under [prompt]': works["tally"] and not setup.rationale,
+    }
+    raise InputError(
+        f'The question "{setup.question.name}" can make a prompt {over} tokens too long for '
+        f'"{voice.model}", for an agent whose context is "{context}" and who hears {degree} '
+        f"others. Shorten the passage, {''.join(f'{mend}, ' for mend in mends if mends[mend])}"
+        "or choose a model that reads more."
+    )
+
+
+def _longest(
+    setup: Setup, context: str, voice: Voice, degree: int, tally: bool
+) -> Iterator[Request | Sample]:
+    """A list of neighbours is longest when they agree, and a tally when every count is high."""
+    question, prompt = setup.question, voice.prompt
+    everything = range(len(question.answers))
+    wordy = sorted(everything[:-1], key=lambda answer: len(question.answers[answer]))[-2:]
+    crowds = [[answer] * degree for answer in (*wordy, everything[-1])]
+    if tally:
+        crowds = [[*everything] * degree if degree > 1 else crowd for crowd in crowds]
+    reasons = [_filler(setup.rationale)] * degree if setup.rationale else []
+    notes = _filler(prompt.thought_tokens * min(setup.deliberation, 2))
+    for own, heard in product(wordy, crowds):
+        view = View(setup.passages[context], own, heard, (), reasons, tally, notes)
+        request = prompt.request(question, view)
+        yield Sample(request.prompt, 0, voice.reply_tokens) if voice.sampled else request
+        for instruction in (prompt.think, prompt.critique)[: setup.deliberation]:
+            yield Sample(prompt.aside(question, view, instruction), 0, prompt.thought_tokens)
+        if setup.rationale:
+            yield Sample(prompt.why(question, view, own), 0, setup.rationale)
+
+
+def _filler(tokens: int) -> str:
+    return " ".join(["word"] * math.ceil(_GROWTH * tokens))

@@ -1,121 +1,136 @@
 """Collect a study into a run folder, or finish one that was interrupted."""
 
-import contextlib
 import os
-import platform
-from collections.abc import Callable
-from importlib import metadata
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
-from pydantic import ValidationError
+import pandas as pd
+import pyarrow as pa
 
-from collect.engines.base import Engine
-from collect.engines.cache import CachedEngine
-from collect.engines.local import LocalEngine
-from collect.protocols.network import take_turns
+from collect.engines.base import Engine, StoppedError
+from collect.protocols.network import Conversation
+from collect.protocols.records import optional_columns
+from collect.studies import resuming
+from collect.studies.batches import REPLAYED, Progress, batches, catch_up
+from collect.studies.budget import Account
+from collect.studies.engines import Given, bare_engines, in_use
 from collect.studies.grid import Grid
-from collect.studies.lengths import check_lengths
+from collect.studies.lengths import capacities
+from collect.studies.screening import is_checked, screen
 from collect.studies.study import Study
-from collect.tasks.questions import CONTROL, STATES
-from meanfield.data import runs
-from meanfield.data.errors import InputError
+from meanfield.data.run_writer import require_same, require_vacant, write_run
+from meanfield.data.runs import Run, is_run_folder, read_manifest, read_run
+from meanfield.data.spending import Ledger
 
-Progress = Callable[[float, float], None]
-
-_PACKAGES = ("llm-meanfield", "numpy", "networkx", "pyarrow", "torch", "transformers")
+# Fewer missing replies than this say little about the rest.
+_TELLING = 20
+_CONTROLS = {
+    "passage": "the fraction of the supporting passage that an agent sees",
+    "unlabelled": "the fraction of its passage that an agent sees",
+    "rationale": "the most tokens of rationale that go with an agent's answer",
+    "deliberation": "the number of steps for which an agent deliberates",
+}
+_MENDS = {
+    "failed": "Check the server, and run the same command to go on.",
+    "cut off": 'Raise "reply_tokens" or "thought_tokens", and collect into another folder.',
+}
 
 
 def run_study(
     study: Study,
     out: str | os.PathLike[str],
     *,
-    engine: Engine | None = None,
+    engine: Given = None,
     progress: Progress = lambda done, total: None,
-) -> runs.Run:
+) -> Run:
     """Make every decision of `study` that the folder `out` does not hold yet.
 
     Args:
         study: What to run.
         out: A new or empty folder, or one that holds this same study.
-        engine: Answers in place of the study's model.
+        engine: Answers in place of the study's models: one for them all, or one for each name.
+            It is closed afterwards.
         progress: Is told the number of decisions made and the total.
+
+    Raises:
+        StoppedError: The budget is spent, or a server is out of service. Call again to resume.
     """
     grid = Grid(study)
     agents, edges = grid.agents(), grid.edges()
-    begun, settings = None, study.model_dump()
-    if runs.is_run_folder(out):
-        stored = runs.read_manifest(out)
-        settings = _as_stored(settings, stored["study"])
-        runs.require_same(out, settings, agents, edges)
-        if runs.is_complete(out):
-            return runs.read_run(out)
-        begun = stored["model"]["revision"]
+    sources, settings = grid.sources, resuming.study_settings(grid)
+    if is_run_folder(out):
+        stored = read_manifest(out)
+        resuming.require_same_study(out, grid, stored["study"])
+        sources, settings = resuming.pinned(sources, stored), stored["study"]
+        require_same(out, settings, agents, edges)
+        if finished := resuming.finished(out):
+            return finished
     else:
-        runs.require_vacant(out)
-    engine = engine or LocalEngine(_model_name(study), begun or study.revision)
-    with contextlib.closing(CachedEngine(engine)) as cached:
-        # This loads the model, so one that cannot be loaded leaves no folder behind.
-        check_lengths(grid, cached)
-        with runs.write_run(out, _manifest(grid, engine, settings), agents, edges) as writer:
-            if runs.read_manifest(out)["model"]["revision"] != engine.revision:
-                raise InputError(
-                    f'The model "{engine.name}" has changed since {out} was begun. '
-                    "Collect into another folder."
-                )
-            _fill(writer, grid, cached, progress)
-    return runs.read_run(out)
+        require_vacant(out)
+    bare, account = bare_engines(sources, engine), Account(study.budget)
+
+    def release(key: str) -> None:
+        bare[key].close()
+
+    with in_use(bare, sources, account) as engines:
+        conversations = list(map(Conversation, grid.setups, capacities(grid.setups, engines)))
+        manifest = _manifest(grid, agents, engines, settings)
+        with write_run(out, manifest, agents, edges) as writer:
+            resuming.require_same_models(out, manifest, read_manifest(out))
+            account.keep_in(Ledger(writer.folder))
+            for part in range(writer.parts):
+                catch_up(conversations, writer.stored(part, REPLAYED), str(out))
+            if is_checked(grid) and not writer.parts:
+                screen(grid.setups, engines, release)
+            for batch in batches(conversations, engines, progress, release):
+                _require_answers(batch, study.max_missing)
+                writer.append(batch)
+    return read_run(out, check=False)
 
 
-def _fill(writer: runs.RunWriter, grid: Grid, engine: Engine, progress: Progress) -> None:
-    """Go through the batches, replaying those that are stored and collecting the rest."""
-    done, total = 0, grid.decisions
+def check_study(study: Study, *, engine: Given = None) -> pd.DataFrame:
+    """Only the checks that come before a long run: that prompts fit, and that the models respond.
 
-    def advance(fraction: float) -> None:
-        progress(done + fraction * len(batch), total)
-
-    for part, batch in enumerate(grid.batches()):
-        if part < writer.parts:
-            answers = writer.stored(part)["to"].tolist()
-        else:
-            decisions = take_turns(batch, engine, advance)
-            writer.append(decisions)
-            answers = [decision["to"] for decision in decisions]
-        for (conversation, turn), state in zip(batch, answers, strict=True):
-            conversation.states[turn.agent] = state
-        done += len(batch)
-
-
-def _as_stored(settings: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
-    """`settings`, spelt as a folder's own study is wherever the two mean the same.
-
-    A folder lacks the keys that were added after it was begun, and it ran on their defaults.
+    The table is that of `screening.screen`. Its calls go to the reply cache, for the run to use.
     """
-    try:
-        meant = Study.model_validate(stored).model_dump()
-    except ValidationError:
-        return settings
-    return stored | {key: value for key, value in settings.items() if value != meant[key]}
+    grid = Grid(study)
+    bare = bare_engines(grid.sources, engine)
+    with in_use(bare, grid.sources, Account(study.budget)) as engines:
+        capacities(grid.setups, engines)
+        return screen(grid.setups, engines, lambda key: bare[key].close())
 
 
-def _model_name(study: Study) -> str:
-    folder = study.folder / Path(study.model).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else study.model
+def _require_answers(batch: pa.Table, most: float) -> None:
+    """Stop rather than pay for a log that is mostly holes."""
+    statuses = batch["status"].value_counts().to_pylist()
+    missing = Counter({s["values"]: s["counts"] for s in statuses if s["values"] != "answered"})
+    if missing.total() >= _TELLING and missing.total() > most * len(batch):
+        counts = ", ".join(f"{count:,} {status}" for status, count in missing.most_common())
+        mend = _MENDS.get(missing.most_common(1)[0][0], "Try another model or prompt.")
+        raise StoppedError(
+            f"Stopped: {missing.total():,} of a batch's {len(batch):,} replies are missing "
+            f'({counts}). {mend} To log them as missing instead, raise "max_missing" in the study.'
+        )
 
 
-def _manifest(grid: Grid, engine: Engine, settings: dict[str, Any]) -> dict[str, Any]:
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
+def _manifest(
+    grid: Grid, agents: pd.DataFrame, engines: Mapping[str, Engine], settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    study, columns = grid.study, optional_columns(grid.setups)
+    kinds = {"i": "integer", "f": "number", "b": "boolean"}
+    for name in agents.columns.difference(["run", "agent", *grid.traits], sort=False):
+        columns["transitions"][name] = kinds.get(agents[name].dtype.kind, "text")
+    unlabelled = study.control == "passage" and not any(q.is_labelled for q in study.questions)
     return {
-        "states": list(STATES),
-        "clock": grid.study.clock,
-        "traits": ["context"],
-        "control": CONTROL,
-        "model": {"name": engine.name, "revision": engine.revision},
-        "seeds": grid.study.seeds,
+        "states": list(study.questions[0].states),
+        "clock": study.clock,
+        "traits": grid.traits,
+        "columns": columns,
+        "control": _CONTROLS["unlabelled" if unlabelled else study.control],
+        **resuming.model_records(grid.sources, engines),
+        "seeds": study.seeds,
         "decisions": grid.decisions,
-        "versions": versions,
+        "versions": resuming.versions(),
         "study": settings,
     }

@@ -1,65 +1,135 @@
 """The words put to an agent."""
 
+import json
 from collections.abc import Sequence
-from random import Random
-from typing import Literal
+from string import ascii_uppercase
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, field_validator
 
 from collect.engines.base import Request
-from collect.tasks.questions import DONT_KNOW, STATES, Question
+from collect.tasks.questions import DONT_KNOW, Question, Text, one_line
 from collect.tasks.settings import Settings
+from collect.tasks.templates import fill, slots
+from meanfield.data.errors import suggestion
+
+Answers = Literal["auto", "texts", "letters"]
 
 # Neighbours are named by position, not identity, so that agents in like places share a prompt.
 _NAMES = ("Ann", "Bob", "Carl", "Dana", "Eve", "Fred", "Gina", "Hal", "Ivy", "Jack", "Kim", "Lee")
-_LETTERS = ("A", "B", "C")
+_EVIDENCE = """\
+Earlier you thought: {own}
+{neighbours}
+Fact: {passage}
+Your notes: {thoughts}
+Question: {question}
+{options}"""
+_FOR_TEXTS = f'Read and answer, or else say "{DONT_KNOW}".\n{_EVIDENCE}'
+_FOR_LETTERS = f"Read and answer.\n{_EVIDENCE}\nReply with one letter."
+
+
+class View(NamedTuple):
+    """All that an agent has before it. An answer is its index in `Question.answers`.
+
+    Attributes:
+        own: Its last answer, if it has one.
+        heard: Its speakers' answers, in the order shown.
+        order: The answers in the order listed, less the last. Empty if none are listed.
+        reasons: The rationale that came with each of `heard`, if messages have them.
+        tally: Whether `heard` is shown as counts.
+        thoughts: What it has written while deliberating.
+    """
+
+    passage: str
+    own: int | None = None
+    heard: Sequence[int] = ()
+    order: Sequence[int] = ()
+    reasons: Sequence[str] = ()
+    tally: bool = False
+    thoughts: str = ""
 
 
 class Prompt(Settings):
-    """How a prompt lists an agent's neighbours, and how the agent gives its answer."""
+    """How a prompt is worded, how it lists the neighbours, and how the agent gives its answer."""
 
     neighbours: Literal["shuffled", "sorted", "tally"] = "shuffled"
-    answers: Literal["texts", "letters"] = "texts"
+    answers: Answers = "auto"
+    template: Text | None = None
+    think: Text = "Think step by step, and end with your best guess."
+    critique: Text = "Check your notes against the evidence, and say what is wrong with them."
+    explain: Text = "Explain briefly what your answer rests on."
+    thought_tokens: Annotated[int, Field(ge=1)] = 64
 
-    def request(
-        self, question: Question, passage: str, own: str | None, heard: Sequence[str], rng: Random
-    ) -> Request:
-        """The prompt for an agent in state `own`, with the reply that stands for each state."""
-        evidence = [
-            *([f"Earlier you thought: {question.claim(own)}"] if own in ("T", "H") else []),
-            *self._hearsay(question, heard, rng),
-            *([f"Fact: {passage}"] if passage else []),
-            f"Question: {question.question}",
-        ]
-        if self.answers == "texts":
-            lines = [f'Read and answer, or else say "{DONT_KNOW}".', *evidence]
-            return Request("\n".join(lines), tuple(question.answer(state) for state in STATES))
-        # Models favour some letters, so neither answer always has the same one.
-        order = [*_shuffled(["T", "H"], rng), "D"]
-        texts = [*map(question.answer, order[:2]), "I don't know"]
-        options = [f"{letter}. {text}" for letter, text in zip(_LETTERS, texts, strict=True)]
-        lines = ["Read and answer.", *evidence, *options, "Reply with one letter."]
-        return Request("\n".join(lines), tuple(_LETTERS[order.index(state)] for state in STATES))
+    @field_validator("template")
+    @classmethod
+    def _has_known_slots(cls, template: str | None) -> str | None:
+        for name in slots(template or ""):
+            if name not in slots(_EVIDENCE):
+                raise ValueError(
+                    f"the slot {{{name}}} is unknown. {suggestion(name, slots(_EVIDENCE))} "
+                    "Double its braces to keep it as text."
+                )
+        return template
 
-    def _hearsay(self, question: Question, heard: Sequence[str], rng: Random) -> list[str]:
-        if self.neighbours == "tally":
-            counts = [(state, heard.count(state)) for state in STATES if state in heard]
-            return [_line(question, str(count), state, count > 1) for state, count in counts]
-        if self.neighbours == "sorted":
-            ordered = sorted(heard, key=STATES.index)
-        else:
-            ordered = _shuffled(heard, rng)
-        return [_line(question, _name(i), state) for i, state in enumerate(ordered)]
+    @property
+    def lists_options(self) -> bool:
+        """Whether a view needs an `order`. Models favour some places, so it is shuffled."""
+        return self.answers == "letters" or "options" in slots(self.template or "")
+
+    def request(self, question: Question, view: View) -> Request:
+        """The prompt for an answer, with the reply that stands for each of `question.answers`."""
+        if self.answers != "letters":
+            usual = fill(self.template or _FOR_TEXTS, self._values(question, view))
+            return Request(usual, question.answers)
+        order = _listed(question, view)
+        lettered = fill(self.template or _FOR_LETTERS, self._values(question, view, letters=True))
+        return Request(lettered, tuple(ascii_uppercase[order.index(i)] for i in sorted(order)))
+
+    def aside(self, question: Question, view: View, instruction: str) -> str:
+        """The prompt for free text. It has no letters, which would mean nothing to another."""
+        return f"{fill(self.template or _EVIDENCE, self._values(question, view))}\n{instruction}"
+
+    def why(self, question: Question, view: View, answer: int) -> str:
+        """The prompt for the rationale of an answer."""
+        said = question.claim(answer) or "I don't know."
+        return self.aside(question, view, f"You answered: {said}\n{self.explain}")
+
+    def _values(self, question: Question, view: View, letters: bool = False) -> dict[str, str]:
+        texts = [*question.answers[:-1], "I don't know" if self.answers == "letters" else DONT_KNOW]
+        order = _listed(question, view) if self.lists_options else []
+        marks = [f"{letter}." for letter in ascii_uppercase] if letters else ["-"] * len(order)
+        return {
+            "question": question.question,
+            "passage": view.passage,
+            "own": "" if view.own is None else question.claim(view.own),
+            "neighbours": "\n".join(_hearsay(question, view)),
+            "options": "\n".join(f"{marks[place]} {texts[i]}" for place, i in enumerate(order)),
+            "thoughts": one_line(view.thoughts),
+        }
 
 
-def _line(question: Question, who: str, state: str, plural: bool = False) -> str:
-    if state == "D":
+def _listed(question: Question, view: View) -> list[int]:
+    last = len(question.answers) - 1
+    return [*(view.order or range(last)), last]
+
+
+def _hearsay(question: Question, view: View) -> list[str]:
+    claims = [question.claim(answer) for answer in range(len(question.answers))]
+    if view.tally:
+        counts = [(claim, view.heard.count(answer)) for answer, claim in enumerate(claims)]
+        return [_line(str(count), claim, count > 1) for claim, count in counts if count]
+    lines = [_line(_name(place), claims[answer]) for place, answer in enumerate(view.heard)]
+    for place, reason in enumerate(view.reasons):
+        if reason:
+            lines[place] += f" Reason: {json.dumps(one_line(reason), ensure_ascii=False)}"
+    return lines
+
+
+def _line(who: str, claim: str, plural: bool = False) -> str:
+    if not claim:
         return f"{who} {'do' if plural else 'does'} not know."
-    return f"{who} {'say' if plural else 'says'}: {question.claim(state)}"
+    return f"{who} {'say' if plural else 'says'}: {claim}"
 
 
 def _name(position: int) -> str:
     return _NAMES[position] if position < len(_NAMES) else f"Person {position + 1}"
-
-
-def _shuffled(states: Sequence[str], rng: Random) -> list[str]:
-    # `random()` is the one method whose sequence Python promises to keep between versions.
-    return sorted(states, key=lambda _: rng.random())

@@ -1,51 +1,100 @@
-"""A question, its three answers, and the passages that agents are given about it."""
+"""A question, its answers, and the passages that agents are given about it."""
 
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from collect.tasks.contexts import ContextMix
 from collect.tasks.settings import Settings
 
 STATES = ("T", "H", "D")
 DONT_KNOW = "unanswerable"
-CONTROL = "the fraction of the supporting passage that an agent sees"
+# With the answer of an agent who does not know, that is one for each letter.
+_MOST_OPTIONS = 25
 
 Text = Annotated[str, Field(min_length=1)]
 
 
 class Question(Settings):
-    """A question with a true answer and a false one, and a passage for each context."""
+    """A question with a true answer and wrong ones, or with options of which none is known true.
+
+    Its passages are labelled by what they do to a reader, or else listed in `passages`.
+    """
 
     name: Text
     question: Text
-    truth: Text
-    falsehood: Text
+    truth: Text | None = None
+    falsehood: Text | None = None
+    options: list[Text] = Field(default=[], max_length=_MOST_OPTIONS)
     statement: Text = "The answer is {answer}."
-    supporting: Text
-    misleading: Text
+    supporting: str = ""
+    misleading: str = ""
     irrelevant: str = ""
+    passages: list[Text] = Field(default=[])
 
     @model_validator(mode="after")
     def _is_answerable(self) -> Self:
-        if len({self.answer(state).casefold() for state in STATES}) < len(STATES):
-            raise ValueError(
-                f'"truth" and "falsehood" must differ from each other and from "{DONT_KNOW}".'
-            )
+        if bool(self.options) == bool(self.falsehood) or (self.falsehood and not self.truth):
+            raise ValueError('give either "truth" and "falsehood", or "options".')
+        if self.truth and self.options and self.truth not in self.options:
+            raise ValueError(f'"truth" is "{self.truth}". Write it as one of "options" is written.')
+        given = [*(self.options or self.answers[:2]), DONT_KNOW]
+        if len({one_line(answer).casefold() for answer in given}) < max(len(given), 3):
+            which = 'two or more "options"' if self.options else '"truth" and "falsehood"'
+            raise ValueError(f'{which} must differ from each other and from "{DONT_KNOW}".')
         if "{answer}" not in self.statement:
             raise ValueError('"statement" must contain {answer}, where the answer goes.')
+        if self.passages and self.is_labelled:
+            raise ValueError('give either "passages" or labelled ones, such as "supporting".')
         return self
 
-    def answer(self, state: str) -> str:
-        """What an agent in `state` replies."""
-        return {"T": self.truth, "H": self.falsehood, "D": DONT_KNOW}[state]
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """What an agent can reply: the truth first, if it is known, and not knowing last."""
+        given = dict.fromkeys([self.truth, self.falsehood, *self.options, DONT_KNOW])
+        return tuple(one_line(answer) for answer in given if answer)
 
-    def claim(self, state: str) -> str:
-        """What an agent in state T or H tells its listeners."""
-        return self.statement.replace("{answer}", self.answer(state))
+    @property
+    def grades(self) -> tuple[str, ...]:
+        """The state that each of `answers` puts an agent in."""
+        count = len(self.answers) - 1
+        if self.truth:
+            return ("T", *"H" * (count - 1), "D")
+        return (*(f"A{i + 1}" for i in range(count)), "D")
 
-    def passage(self, context: str, u: float) -> str:
-        """What an agent reads: of the supporting passage, the first fraction u of its words."""
-        if context == "supporting":
-            words = self.supporting.split()
-            return " ".join(words[: int(u * len(words) + 0.5)])
-        return {"misleading": self.misleading, "irrelevant": self.irrelevant}[context]
+    @property
+    def states(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.grades))
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.supporting or self.misleading or self.irrelevant)
+
+    def claim(self, answer: int) -> str:
+        """What an agent who gave this answer tells its listeners. Not knowing is no claim."""
+        answers = self.answers
+        if answer == len(answers) - 1:
+            return ""
+        # An answer that is a sentence brings its own full stop.
+        stop = "." if "{answer}." in self.statement else ""
+        return self.statement.replace("{answer}", answers[answer].removesuffix(stop))
+
+    def contexts(self, mix: ContextMix) -> dict[str, float]:
+        """The share of the agents that reads each of its passages."""
+        if self.is_labelled:
+            return mix.model_dump()
+        names = [f"passage_{i + 1}" for i in range(len(self.passages))] or ["none"]
+        return dict.fromkeys(names, 1 / len(names))
+
+    def passage(self, context: str, fraction: float = 1.0) -> str:
+        """What an agent reads. A supporting or unlabelled passage is cut to a part of its words."""
+        if context in ("misleading", "irrelevant"):
+            return one_line(getattr(self, context))
+        number = context.removeprefix("passage_")
+        words = (self.passages[int(number) - 1] if number.isdigit() else self.supporting).split()
+        return " ".join(words[: int(fraction * len(words) + 0.5)])
+
+
+def one_line(text: str) -> str:
+    """Text with no line break, so that it cannot pass for another line of a prompt."""
+    return " ".join(text.split())

@@ -1,11 +1,22 @@
-"""What every table of a study file has in common."""
+"""What every table of a study file has in common, and how its faults are worded."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from meanfield.data.errors import suggestion
+
+_WANTED = {
+    "list_type": "It should be a list, in square brackets",
+    "too_short": "It should have at least one entry",
+    "string_too_short": "It should not be empty",
+    "string_type": "It should be text, in quotes",
+    "dict_type": "It should be a table",
+    "model_type": "It should be a table",
+    "model_attributes_type": "It should be a table",
+}
 
 
 class Settings(BaseModel):
@@ -22,3 +33,40 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f'the key "{key}" is unknown. {suggestion(key, cls.model_fields)}')
         return given
+
+
+def explain(errors: ValidationError) -> str:
+    """The first of pydantic's errors in the file's own terms, to follow the file's name."""
+    error = errors.errors()[0]
+    kind, given, details = error["type"], error["input"], error.get("ctx", {})
+    place = list(error["loc"])
+    if place[:1] == ["graph"]:
+        del place[1:2]  # pydantic names the family here, which is not a key
+    if kind == "value_error":
+        problem = str(details["error"])
+    elif kind == "missing":
+        problem = f'the key "{place.pop()}" is missing. Add it.'
+    elif kind == "union_tag_not_found":
+        problem = _missing_family(given)
+    elif kind == "union_tag_invalid":
+        problem = _unknown(details["tag"], details["expected_tags"], "the family ")
+    elif kind == "literal_error":
+        problem = _unknown(given, details["expected"])
+    else:
+        wanted = _WANTED.get(kind) or error["msg"].replace("Input", "It", 1)
+        shown = "a table" if isinstance(given, dict) else repr(given)
+        problem = f"{shown} will not do. {wanted}."
+    keys = (f"entry {key + 1}" if isinstance(key, int) else key for key in place)
+    return f"{''.join(f', {key}' for key in keys)}: {problem}"
+
+
+def _unknown(given: object, quoted_choices: str, what: str = "") -> str:
+    choices = re.findall("'(.*?)'", quoted_choices)
+    return f'{what}"{given}" is unknown. {suggestion(given, choices)}'
+
+
+def _missing_family(graph: Mapping[str, Any]) -> str:
+    for key in graph:
+        if (hint := suggestion(key, ["family"])).startswith("Did"):
+            return f'the key "{key}" is unknown. {hint}'
+    return 'the key "family" is missing. Add it, such as family = "power-law".'

@@ -116,7 +116,7 @@ def _share_out(mapping: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]
 
 
 def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) -> Log:
-    run = read_run(path)
+    run = read_run(path, check=False)
     if run.transitions.empty:
         raise InputError(f"{path} holds no decisions yet. Run `meanfield collect` to add them.")
     if not run.complete:

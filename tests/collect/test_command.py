@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from collect.studies import runner
+from collect.studies import engines
 from meanfield.cli.main import main
 from tests.collect.scripts import STUDY, engine
 
@@ -20,7 +20,7 @@ def collect(tmp_path, capsys):
 
 
 def test_the_summary_agrees_with_the_tables(collect, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "LocalEngine", lambda name, revision: engine())
+    monkeypatch.setattr(engines, "make_engine", lambda source: engine())
     status, out, err = collect(STUDY, "--json")
     assert status == 0
     assert err.endswith("Collecting: 100%\n")

@@ -1,0 +1,212 @@
+"""How agents come to an answer: they deliberate, choose, and give a reason."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
+
+from collect.engines.base import Reply, Request, Sample, Scores
+from collect.protocols import chance
+from collect.protocols.dialogues import Call, Dialogue
+from collect.tasks.prompts import Prompt, View
+from collect.tasks.questions import Question
+from collect.tasks.replies import chosen
+from meanfield.data.errors import InputError
+
+MISSING = -1
+# Answers that a server left out may hold this much probability before a prompt is sampled instead.
+_NEGLIGIBLE = 1e-3
+
+
+class Voice(NamedTuple):
+    """One model, and how it is asked. `engine` is its key among the engines."""
+
+    model: str
+    engine: str
+    prompt: Prompt
+    sampled: bool = False
+    reply_tokens: int = 128
+
+
+class Case(NamedTuple):
+    """A situation that any number of agents may be in."""
+
+    voice: Voice
+    view: View
+
+
+@dataclass
+class Answers:
+    """What some agents answered. Each has the prompt and the case that `which` points to.
+
+    Attributes:
+        choice: An index of the question's answers, or `MISSING`.
+        chances: The model's probability of each answer, or NaN where it gave none.
+        text: The reply as it was given.
+        thoughts: Each step of each agent's deliberation, if there was any.
+    """
+
+    cases: Sequence[Case]
+    prompts: list[str]
+    which: Int[np.ndarray, " agent"]
+    choice: Int[np.ndarray, " agent"]
+    chances: Float[np.ndarray, "agent answer"]
+    status: Shaped[np.ndarray, " agent"]
+    text: Shaped[np.ndarray, " agent"]
+    prompt_tokens: Int[np.ndarray, " agent"]
+    answer_tokens: Int[np.ndarray, " agent"]
+    thoughts: list[list[Reply]]
+
+
+def answer(
+    question: Question,
+    cases: Sequence[Case],
+    which: Int[np.ndarray, " agent"],
+    keys: chance.Keys,
+    deliberation: int = 0,
+) -> Dialogue[Answers]:
+    """The answers of agents who are each in the case `which` points to, with a key of their own.
+
+    A case is scored once, and its agents draw from that. A sampled reply is never shared.
+    """
+    thoughts: list[list[Reply]] = []
+    status = np.full(len(cases), "answered", dtype=object)
+    if deliberation:
+        cases, which = [cases[i] for i in which], np.arange(len(which))
+        thoughts = yield from _deliberate(question, cases, keys, deliberation)
+        status = np.array([_outcome(own[-1]) for own in thoughts], dtype=object)
+        cases = [_after(case, own[-1:]) for case, own in zip(cases, thoughts, strict=True)]
+    requests = [voice.prompt.request(question, view) for voice, view in cases]
+
+    chances = np.full((len(cases), len(question.answers)), np.nan)
+    lengths, read = np.zeros(chances.shape, dtype=int), np.zeros(len(cases), dtype=int)
+    scored = [i for i in np.flatnonzero(status == "answered") if not cases[i].voice.sampled]
+    if scored:
+        replies = yield [Call(cases[i].voice.engine, requests[i]) for i in scored]
+        for i, scores in zip(scored, replies, strict=True):
+            status[i], read[i] = scores.status, scores.prompt_tokens
+            if scores.status == "answered":
+                chances[i] = _normalised(scores, cases[i].voice, question)
+                lengths[i] = scores.answer_tokens
+
+    drawn = ~np.isnan(chances[which, 0])
+    choice = np.where(drawn, _draw(chances[which], keys), MISSING)
+    texts = np.array([request.answers for request in requests], dtype=object)
+    answers = Answers(
+        cases=cases,
+        prompts=[request.prompt for request in requests],
+        which=which,
+        choice=choice,
+        chances=chances[which],
+        status=status[which],
+        text=np.where(drawn, texts[which, choice], np.array(None)),
+        prompt_tokens=read[which],
+        answer_tokens=lengths[which, choice],
+        thoughts=thoughts,
+    )
+    yield from _sample(question, answers, requests, keys, ~drawn & (status == "answered")[which])
+    return answers
+
+
+def explain(
+    question: Question,
+    answers: Answers,
+    keys: chance.Keys,
+    wanted: Bool[np.ndarray, " agent"],
+    tokens: int,
+) -> Dialogue[dict[int, Reply]]:
+    """A rationale of at most so many tokens from each wanted agent that answered, by its index."""
+    agents = np.flatnonzero(wanted & (answers.choice != MISSING)).tolist()
+    calls = []
+    for agent, seed in zip(agents, chance.seeds(keys[agents], "rationale"), strict=True):
+        voice, view = answers.cases[answers.which[agent]]
+        prompt = voice.prompt.why(question, view, answers.choice[agent])
+        calls.append(Call(voice.engine, Sample(prompt, seed, tokens)))
+    return dict(zip(agents, (yield calls), strict=True))
+
+
+def written(reply: Reply) -> str | None:
+    """The text of a thought or a rationale, which is meant to stop at its limit. None if lost."""
+    return _storable(reply.text) if _outcome(reply) == "answered" else None
+
+
+def _deliberate(
+    question: Question, cases: Sequence[Case], keys: chance.Keys, steps: int
+) -> Dialogue[list[list[Reply]]]:
+    """Reasoning, then for each further step a critique of it and new reasoning from both."""
+    thoughts: list[list[Reply]] = [[] for _ in cases]
+    going = list(range(len(cases)))
+    for stage in range(2 * steps - 1):
+        calls = []
+        for agent, seed in zip(going, chance.seeds(keys[going], f"thought {stage}"), strict=True):
+            voice, view = _after(cases[agent], thoughts[agent][-1 if stage % 2 else -2 :])
+            instruction = voice.prompt.critique if stage % 2 else voice.prompt.think
+            prompt = voice.prompt.aside(question, view, instruction)
+            calls.append(Call(voice.engine, Sample(prompt, seed, voice.prompt.thought_tokens)))
+        for agent, reply in zip(going, (yield calls), strict=True):
+            thoughts[agent].append(reply)
+        going = [agent for agent in going if _outcome(thoughts[agent][-1]) == "answered"]
+    return thoughts
+
+
+def _sample(
+    question: Question,
+    answers: Answers,
+    requests: Sequence[Request],
+    keys: chance.Keys,
+    wanted: Bool[np.ndarray, " agent"],
+) -> Dialogue[None]:
+    """Fill in the answers of the wanted agents from replies of their own."""
+    agents = np.flatnonzero(wanted)
+    if not len(agents):
+        return
+    calls = []
+    for case, seed in zip(answers.which[agents], chance.seeds(keys[agents], "reply"), strict=True):
+        voice = answers.cases[case].voice
+        calls.append(Call(voice.engine, Sample(requests[case].prompt, seed, voice.reply_tokens)))
+    texts = question.answers
+    for agent, reply in zip(agents, (yield calls), strict=True):
+        status, allowed = reply.status, requests[answers.which[agent]].answers
+        if status == "answered":
+            choice = chosen(reply.text, allowed, texts)
+            status = "unparseable" if choice is None else status
+            answers.choice[agent] = MISSING if choice is None else choice
+        answers.status[agent], answers.text[agent] = status, _storable(reply.text) or None
+        answers.prompt_tokens[agent] = reply.prompt_tokens
+        answers.answer_tokens[agent] = reply.answer_tokens
+
+
+def _after(case: Case, thoughts: Sequence[Reply]) -> Case:
+    notes = " ".join(written(thought) or "" for thought in thoughts)
+    return Case(case.voice, case.view._replace(thoughts=notes))
+
+
+def _outcome(reply: Reply) -> str:
+    return "answered" if reply.status == "cut off" and reply.text.strip() else reply.status
+
+
+def _storable(text: str) -> str:
+    """A reply that ends inside a character can hold half of it, which Parquet refuses."""
+    return text.encode(errors="replace").decode()
+
+
+def _normalised(scores: Scores, voice: Voice, question: Question) -> Float[np.ndarray, " answer"]:
+    """Probabilities that sum to 1, or NaN if the answers that were left out could matter."""
+    logs, censored = np.array(scores.log_probabilities, dtype=float), list(scores.censored)
+    if not np.isfinite(logs.max()):
+        raise InputError(
+            f'The model "{voice.model}" gives no probability to any answer of the question '
+            f'"{question.name}". Choose another model, or other answers.'
+        )
+    weights = np.exp(logs - logs.max())
+    if weights[censored].sum() > _NEGLIGIBLE * weights.sum():
+        return np.full(len(logs), np.nan)
+    weights[censored] /= 2  # midway between nothing and the bound
+    return weights / weights.sum()
+
+
+def _draw(chances: Float[np.ndarray, "agent answer"], keys: chance.Keys) -> np.ndarray:
+    edges = chances.cumsum(axis=1)
+    return (edges[:, :-1] <= chance.uniform(keys, "answer")[:, None] * edges[:, -1:]).sum(axis=1)

@@ -1,0 +1,95 @@
+"""From what a study says of a model to an engine, behind the meter and the reply cache."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from collect.engines.base import Engine
+from collect.engines.cache import CachedEngine
+from collect.engines.local import LocalEngine
+from collect.studies.budget import Account, MeteredEngine
+from collect.studies.models import EngineSettings, Member
+from meanfield.data.errors import InputError, listing
+
+Given = Engine | Mapping[str, Engine] | None
+
+
+class Source(NamedTuple):
+    """A model and its engine. Members that differ only in how they are asked share one.
+
+    Attributes:
+        model: Its name, or its folder's whole path.
+    """
+
+    label: str
+    model: str
+    revision: str | None
+    engine: EngineSettings
+
+    @property
+    def key(self) -> str:
+        settings = self.engine.model_dump_json(exclude={"replies", "reply_tokens"})
+        return f"{self.model} {self.revision} {settings}"
+
+
+def source_of(member: Member, folder: Path) -> Source:
+    engine, place = member.engine or EngineSettings(), folder / Path(member.model).expanduser()
+    is_folder = engine.kind != "openai" and place.is_dir()
+    model = str(place.resolve()) if is_folder else member.model
+    return Source(member.label, model, member.revision, engine)
+
+
+def make_engine(source: Source) -> Engine:
+    """The engine that a source asks for. Nothing is loaded yet."""
+    _, name, revision, settings = source
+    if settings.kind == "openai":
+        from collect.engines.server import ServerEngine
+
+        keys = {"url", "key_variable", "concurrency", "timeout", "retries", "context_length"}
+        return ServerEngine(name, revision, **settings.model_dump(include={*keys, "options"}))
+
+    make: partial[Engine] = partial(LocalEngine, name, revision)
+    if settings.kind != "transformers":
+        from collect.engines.vllm_engine import VllmEngine, suits
+
+        if settings.kind == "vllm" or suits(name, revision):
+            own = settings.model_dump(include={"tensor_parallel", "options"})
+            make = partial(VllmEngine, name, revision, **own)
+    if settings.ray is None:
+        return make()
+    from collect.engines.replicas import RayEngine
+
+    return RayEngine(make, **settings.ray.model_dump())
+
+
+def bare_engines(sources: Mapping[str, Source], given: Given = None) -> dict[str, Engine]:
+    """An engine for each source. `given` is one in place of them all, or one for each label."""
+    if given is None:
+        return {key: make_engine(source) for key, source in sources.items()}
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(sources, given)
+    if lacking := [source.label for source in sources.values() if source.label not in given]:
+        raise InputError(f"engine has no entry for {listing(lacking)}. Give one for each model.")
+    return {key: given[source.label] for key, source in sources.items()}
+
+
+@contextlib.contextmanager
+def in_use(
+    bare: Mapping[str, Engine],
+    sources: Mapping[str, Source],
+    account: Account,
+    *,
+    read_only: bool = False,
+) -> Iterator[dict[str, Engine]]:
+    """The engines as protocols ask them: only what the cache lacks is paid for. All are closed."""
+    account.require_prices({source.label: source.engine.prices for source in sources.values()})
+    with contextlib.ExitStack() as stack:
+        engines: dict[str, Engine] = {}
+        for key, engine in bare.items():
+            stack.callback(engine.close)
+            metered = MeteredEngine(engine, account, sources[key].label, sources[key].engine.prices)
+            engines[key] = CachedEngine(metered, read_only=read_only)
+            stack.callback(engines[key].close)
+        yield engines

@@ -1,0 +1,152 @@
+"""A dry run: what a study would cost, found by running it on a stand-in for each model."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from collect.engines.base import Engine, Reply, Request, Sample, Scores, StoppedError
+from collect.engines.wrapper import Wrapper
+from collect.protocols.network import Conversation, Setup
+from collect.studies import resuming
+from collect.studies.batches import REPLAYED, Progress, batches, catch_up
+from collect.studies.budget import Account, priced
+from collect.studies.engines import Given, Source, bare_engines, in_use
+from collect.studies.grid import Grid
+from collect.studies.lengths import capacities
+from collect.studies.models import Budget
+from collect.studies.screening import is_checked, screen
+from collect.studies.study import Study
+from meanfield.data.errors import InputError, notice
+from meanfield.data.notices import ignoring
+from meanfield.data.runs import is_run_folder, read_run
+from meanfield.data.spending import Spending
+
+# Tokens are counted in this many prompts of a batch. The others go by their characters.
+_COUNTED = 30
+
+
+def estimate(
+    study: Study,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    engine: Given = None,
+    progress: Progress = lambda done, total: None,
+) -> pd.DataFrame:
+    """What `run_study` would still ask of each model. No model is asked, and nothing is written.
+
+    Returns:
+        A row for each model: its `decisions`, and the `calls`, `prompt_tokens`, `answer_tokens`
+        and `cost` if agents answer at random and what the cache holds is free. `most_calls` and
+        `most_cost` are those if no two agents share a prompt and every reply runs to its limit.
+    """
+    grid = Grid(study)
+    sources, stored = grid.sources, None
+    if out is not None and is_run_folder(out):
+        stored = read_run(out, check=False)
+        resuming.require_same_study(out, grid, stored.manifest["study"])
+        sources = resuming.pinned(sources, stored.manifest)
+    bare, account = bare_engines(sources, engine), Account(Budget())
+    stand_ins = {key: _StandIn(bare[key], source, grid.setups) for key, source in sources.items()}
+    labels = {voice.model: voice.engine for setup in grid.setups for voice in setup.voices}
+    decisions = dict.fromkeys(sources, 0)
+    with in_use(stand_ins, sources, account, read_only=True) as engines:
+        conversations = list(map(Conversation, grid.setups, capacities(grid.setups, engines)))
+        for part in stored.each_part(REPLAYED) if stored else ():
+            catch_up(conversations, part, str(out))
+        if is_checked(grid) and not (stored and stored.parts):
+            with ignoring():
+                screen(grid.setups, engines, lambda key: None)
+        for stand_in in stand_ins.values():
+            stand_in.most += stand_in.scored  # the check's calls are in no batch
+        for batch in batches(conversations, engines, progress):
+            for label, count, scored in _by_model(batch, study):
+                decisions[labels[label]] += count
+                stand_ins[labels[label]].most += scored
+
+    rows = []
+    for key, source in sources.items():
+        own, prices = stand_ins[key], source.engine.prices
+        likely, most = (
+            priced(amount.calls, amount.prompt_tokens, amount.answer_tokens, prices)
+            for amount in (own.scored + own.sampled, own.most)
+        )
+        row = {"model": source.label, "decisions": decisions[key], **dataclasses.asdict(likely)}
+        row |= {"most_calls": most.calls, "most_cost": most.cost}
+        rows.append(row if prices else row | {"cost": np.nan, "most_cost": np.nan})
+    return pd.DataFrame(rows).set_index("model")
+
+
+def _by_model(batch: pa.Table, study: Study) -> Iterator[tuple[str, int, Spending]]:
+    """Each model's decisions, and what its scored ones would take if each were a call."""
+    chance = f"p_{study.questions[0].states[0]}"
+    rows = batch.select(["model", chance, "prompt_tokens", "answer_tokens"]).to_pandas()
+    for label, own in rows.groupby("model"):
+        scored = own.dropna(subset=chance)
+        read, written = scored[["prompt_tokens", "answer_tokens"]].sum().tolist()
+        yield str(label), len(own), Spending(len(scored), read, written)
+
+
+class _StandIn(Wrapper):
+    """Counts tokens as `engine` does, but answers at random, and writes filler to the limit."""
+
+    def __init__(self, engine: Engine, source: Source, setups: Sequence[Setup]) -> None:
+        super().__init__(engine)
+        self.scored = self.sampled = self.most = Spending()
+        self._source = source
+        self._questions = list({id(setup.question): setup.question for setup in setups}.values())
+        prompts = {voice.prompt for setup in setups for voice in setup.voices}
+        self._asides = tuple(end for p in prompts for end in (p.think, p.critique, p.explain))
+
+    @cached_property
+    def revision(self) -> str:
+        try:
+            return self.engine.revision
+        except (InputError, StoppedError):
+            if self._source.engine.kind != "openai":
+                raise
+        notice(
+            f'The server of "{self._source.label}" cannot be asked, so nothing counts as cached.'
+        )
+        return "unknown"
+
+    def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
+        piece = {}
+        for request, read in zip(requests, self._lengths(requests), strict=True):
+            lengths = [len(answer.split()) for answer in request.answers]
+            piece[request] = Scores([0.0] * len(lengths), lengths, read)
+            self.scored += Spending(1, read, max(lengths))
+        yield piece
+
+    def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
+        piece = {}
+        for sample, read in zip(samples, self._lengths(samples), strict=True):
+            text = self._write(sample)
+            piece[sample] = Reply(text, len(text.split()), read)
+            self.sampled += Spending(1, read, len(text.split()))
+            self.most += Spending(1, read, sample.max_tokens)
+        yield piece
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def _write(self, sample: Sample) -> str:
+        if sample.prompt.endswith(self._asides):
+            # Real rationales all differ, and so do the prompts that quote them.
+            bits = f"{sample.seed:063b}"[::-1].ljust(sample.max_tokens, "0")[: sample.max_tokens]
+            return " ".join("word" if bit == "0" else "text" for bit in bits)
+        place = next(i for i, q in enumerate(self._questions) if q.question in sample.prompt)
+        self._questions.insert(0, self._questions.pop(place))  # the next is likely the same
+        answers = self._questions[0].answers
+        return answers[sample.seed % len(answers)]
+
+    def _lengths(self, asked: Sequence[Request] | Sequence[Sample]) -> list[int]:
+        characters = np.array([len(one.prompt) for one in asked])
+        some = np.argsort(characters)[np.linspace(0, len(asked) - 1, _COUNTED).astype(int)]
+        counted = {i: self.count_tokens(asked[i].prompt) for i in dict.fromkeys(some.tolist())}
+        known = characters[list(counted)]
+        return np.interp(characters, known, list(counted.values())).round().astype(int).tolist()

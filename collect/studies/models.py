@@ -1,0 +1,119 @@
+"""What a study says of its models, and of the engines that run them."""
+
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from collect.tasks.contexts import Share
+from collect.tasks.prompts import Answers
+from collect.tasks.questions import Text
+from collect.tasks.settings import Settings
+
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0)]
+
+_OWN_KEYS = {
+    "openai": ("url", "key_variable", "concurrency", "timeout", "retries", "context_length"),
+    "vllm": ("tensor_parallel",),
+}
+
+
+class Prices(Settings):
+    """What a million tokens cost, in any one currency."""
+
+    input: Amount
+    output: Amount
+
+
+class Ray(Settings):
+    """Copies of an engine on a Ray cluster, and what each one takes."""
+
+    replicas: Count
+    address: Text | None = None
+    cpus: Amount = 1
+    gpus: Amount | None = None
+
+
+class EngineSettings(Settings):
+    """How a model is run, and how its answers are read."""
+
+    kind: Literal["auto", "transformers", "vllm", "openai"] = "auto"
+    replies: Literal["scored", "sampled"] = "scored"
+    reply_tokens: Count = 128
+    options: dict[str, JsonValue] = Field(default={})
+    prices: Prices | None = None
+    ray: Ray | None = None
+
+    tensor_parallel: Count = 1
+
+    url: Text | None = None
+    key_variable: Text | None = None
+    concurrency: Count = 8
+    timeout: Annotated[float, Field(gt=0)] = 120.0
+    retries: Annotated[int, Field(ge=0)] = 5
+    context_length: Count | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_url_means_a_server(cls, given: Any) -> Any:
+        has_url = isinstance(given, dict) and given.get("url")
+        return {**given, "kind": "openai"} if has_url and "kind" not in given else given
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str | None) -> str | None:
+        """The study is stored in the run folder. These messages never repeat the value."""
+        parts = urlsplit(url or "http://host")
+        if "@" in parts.netloc or parts.query:
+            raise ValueError('it must hold no key or password. Put the key in "key_variable".')
+        if parts.scheme not in ("http", "https") or not parts.netloc:
+            raise ValueError('it should look like "http://localhost:8000/v1".')
+        return url
+
+    @field_validator("key_variable")
+    @classmethod
+    def _is_not_the_key_itself(cls, name: str | None) -> str | None:
+        if name is not None and not (name.isidentifier() and name.isupper()):
+            raise ValueError(
+                "it should name an environment variable in capitals, such as MY_API_KEY, and "
+                "never be the key itself."
+            )
+        return name
+
+    @model_validator(mode="after")
+    def _has_only_its_own_keys(self) -> Self:
+        changed = self.model_dump(exclude_defaults=True)
+        for kind, keys in _OWN_KEYS.items():
+            for key in keys if kind != self.kind else ():
+                if key in changed:
+                    raise ValueError(f'"{key}" needs kind = "{kind}". Set that, or leave it out.')
+        if self.options and self.kind not in _OWN_KEYS:
+            raise ValueError('"options" needs kind = "vllm" or "openai". Set one, or leave it out.')
+        if self.ray and self.kind == "openai":
+            raise ValueError('a server needs no "ray". Raise "concurrency" instead.')
+        return self
+
+
+class Member(Settings):
+    """One of a network's models. What it leaves out, the study or the other members settle."""
+
+    model: Text
+    name: Text | None = None
+    revision: Text | None = None
+    share: Share | None = None
+    answers: Answers = "auto"
+    engine: EngineSettings | None = None
+
+    @property
+    def label(self) -> str:
+        """What the log calls it."""
+        return self.name or self.model
+
+
+class Budget(Settings):
+    """The most that a run folder may cost, over all the times that it is resumed."""
+
+    calls: Annotated[int, Field(ge=0)] | None = None
+    tokens: Annotated[int, Field(ge=0)] | None = None
+    cost: Amount | None = None

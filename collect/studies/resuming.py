@@ -1,0 +1,153 @@
+"""What a run folder remembers of its study and models, and whether they are still the same."""
+
+import contextlib
+import json
+import os
+import platform
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from typing import Any
+
+from collect.engines.base import Engine
+from collect.studies.engines import Source
+from collect.studies.grid import Grid
+from meanfield.data.errors import InputError
+from meanfield.data.run_writer import another_study
+from meanfield.data.runs import Run, read_run
+
+Place = tuple[str | int, ...]
+
+# These change how a study is paid for, and no answer. They may differ from one sitting to the next.
+_OF_THE_SITTING = ("budget", "check", "max_missing")
+_OF_THE_CONNECTION = (
+    *("url", "key_variable", "concurrency", "timeout", "retries"),
+    *("prices", "ray", "tensor_parallel"),
+)
+_PACKAGES = (
+    *("llm-meanfield", "numpy", "networkx", "pyarrow"),
+    *("torch", "transformers", "vllm", "openai", "ray"),
+)
+_ABSENT = object()
+_MOST_SHOWN = 10
+_LONGEST_SHOWN = 50
+
+
+def study_settings(grid: Grid) -> dict[str, Any]:
+    """The study as a manifest holds it: with its defaults, and the questions of every file."""
+    settings = grid.study.model_dump()
+    if "questions" in settings["grid"]:
+        sets = ([q.model_dump() for q in variant.study.questions] for variant in grid.variants)
+        settings["grid"]["questions"] = list({json.dumps(one): one for one in sets}.values())
+    return settings
+
+
+def require_same_study(out: str | os.PathLike[str], grid: Grid, stored: Mapping[str, Any]) -> None:
+    """Refuse a folder of another study, and show the differences.
+
+    A folder lacks the keys that were added after it was begun, and it ran on their defaults.
+    """
+    settings, changed = study_settings(grid), grid.study.model_dump(exclude_defaults=True)
+    if "engine" not in stored and stored.get("prompt", {}).get("answers") == "texts":
+        # That was the default before there was any engine for which it could be another.
+        settings["prompt"]["answers"] = settings["prompt"]["answers"].replace("auto", "texts")
+    found = list(_differences(stored, settings, changed, ()))
+    if found:
+        lines = [_describe(*difference) for difference in found[:_MOST_SHOWN]]
+        more = [f"and {len(found) - _MOST_SHOWN:,} more"] * (len(found) > _MOST_SHOWN)
+        raise another_study(out, str(found[0][0][0]), [*lines, *more])
+
+
+def finished(out: str | os.PathLike[str]) -> Run | None:
+    """The folder's run, if it is complete and whole. Damage is left for its writer to deal with."""
+    with contextlib.suppress(InputError):
+        if (run := read_run(out)).complete:
+            return run
+    return None
+
+
+def pinned(sources: Mapping[str, Source], manifest: Mapping[str, Any]) -> dict[str, Source]:
+    """The sources at the revisions that a folder was begun on. A server cannot be held to one."""
+    begun = manifest.get("models", [manifest["model"]])
+    if len(begun) != len(sources):
+        return dict(sources)
+    return {
+        key: source if source.engine.kind == "openai" else source._replace(revision=was["revision"])
+        for (key, source), was in zip(sources.items(), begun, strict=True)
+    }
+
+
+def model_records(sources: Mapping[str, Source], engines: Mapping[str, Engine]) -> dict[str, Any]:
+    """What a manifest says of the models: each one, and all of them as one name and revision."""
+    models: list[dict[str, Any]] = [
+        {"name": source.label, "revision": engine.revision, "settings": dict(engine.settings)}
+        for source, engine in zip(sources.values(), engines.values(), strict=True)
+    ]
+    joined = {
+        key: " + ".join(dict.fromkeys(m[key] for m in models)) for key in ("name", "revision")
+    }
+    return {"model": joined, "models": models}
+
+
+def require_same_models(
+    out: str | os.PathLike[str], now: Mapping[str, Any], stored: Mapping[str, Any]
+) -> None:
+    """Refuse to go on with other weights. Both arguments are manifests."""
+    if now["model"]["revision"] != stored["model"]["revision"]:
+        raise InputError(
+            f'The model "{now["model"]["name"]}" has changed since {out} was begun, from revision '
+            f"{stored['model']['revision']} to {now['model']['revision']}. "
+            "Collect into another folder."
+        )
+
+
+def versions() -> dict[str, str]:
+    """Of Python and of the packages that can change a log."""
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def _differences(there: Any, here: Any, changed: Any, place: Place) -> Iterator[tuple[Any, ...]]:
+    """`changed` is `here` without the keys that are at their defaults."""
+    if isinstance(there, dict) and isinstance(here, dict):
+        free = () if place[-1:] != ("engine",) else _OF_THE_CONNECTION
+        changed = changed if isinstance(changed, dict) else {}
+        for key in {**there, **here}:
+            if key not in (free if place else _OF_THE_SITTING) and (key in there or key in changed):
+                was, now = there.get(key, _ABSENT), here.get(key, _ABSENT)
+                yield from _differences(was, now, changed.get(key), (*place, key))
+    elif _are_tables(there) and _are_tables(here) and len(there) == len(here):
+        changed = changed if _are_tables(changed) else here
+        for number, values in enumerate(zip(there, here, changed, strict=True), 1):
+            yield from _differences(*values, (*place, number))
+    elif there != here:
+        yield place, there, here
+
+
+def _are_tables(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _describe(place: Place, there: Any, here: Any) -> str:
+    keys = ", ".join(f"entry {key}" if isinstance(key, int) else key for key in place)
+    was, now = (_shown(value) for value in (there, here))
+    # Two long texts are shown from just before they part.
+    parting = next((i for i, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), 0)
+    start = max(parting - _LONGEST_SHOWN // 2, 0)
+    was, now = _excerpt(was, start), _excerpt(now, start)
+    return f"{keys}: {was} in the folder, {now} now"
+
+
+def _excerpt(text: str, start: int) -> str:
+    end = start + _LONGEST_SHOWN
+    return f"{'…' * bool(start)}{text[start:end]}{'…' * (len(text) > end)}"
+
+
+def _shown(value: Any) -> str:
+    if value is _ABSENT or value is None:
+        return "not set"
+    if value and _are_tables(value):
+        return f"{len(value):,} entr{'ies' if len(value) > 1 else 'y'}"
+    return json.dumps(value, ensure_ascii=False)

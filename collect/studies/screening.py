@@ -1,0 +1,93 @@
+"""A short check that a model can do a study's task, before much is spent on it."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from collect.engines.base import Engine
+from collect.protocols import chance
+from collect.protocols.answering import MISSING, Case, Voice, answer
+from collect.protocols.dialogues import Dialogue, together
+from collect.protocols.network import Setup
+from collect.studies.grid import Grid
+from collect.tasks.prompts import View
+from collect.tasks.questions import Question
+from meanfield.data.errors import notice
+
+_LONG = 1000
+_QUESTIONS = 4
+_SAMPLES = 32  # of each situation, over all the questions
+_SPEAKERS = 3
+_LEAST = {"right": 0.5, "moved": 0.2, "answered": 0.8}
+_FAULTS = {
+    "right": "given the passage that holds the answer, it is right with probability {:.2f}",
+    "moved": f"{_SPEAKERS} neighbours who agree raise their answer's probability by {{:.2f}}",
+    "answered": "{:.0%} of its replies give an answer",
+}
+
+
+def is_checked(grid: Grid) -> bool:
+    """Whether a study begins with the check: a long one does, unless it says otherwise."""
+    return grid.decisions >= _LONG if grid.study.check is None else grid.study.check
+
+
+def screen(
+    setups: Sequence[Setup], engines: Mapping[str, Engine], release: Callable[[str], None]
+) -> pd.DataFrame:
+    """Try each model on a few questions, without deliberation, and give notice of a poor one.
+
+    `release` is given the key of each engine that the first run does not use, once it is tried.
+
+    Returns:
+        A row for each model and way of asking it. `right` is the probability of the truth given
+        the supporting passage, or the best unlabelled one. `moved` is how much likelier an answer
+        is when the neighbours give it than when they give another. `answered` is the share of
+        replies that were not missing.
+    """
+    asked: dict[Voice, dict[str, Question]] = {}
+    for setup in setups:
+        for voice in setup.voices:
+            asked.setdefault(voice, {}).setdefault(setup.question.name, setup.question)
+    first = {voice.engine for voice in setups[0].voices}
+    rows = {}
+    # The first run's models are tried last, so that they are the ones that stay loaded.
+    for voice in sorted(asked, key=lambda voice: (voice.engine in first, voice.engine)):
+        questions = list(asked[voice].values())[:: math.ceil(len(asked[voice]) / _QUESTIONS)]
+        trials = [_trial(voice, one, math.ceil(_SAMPLES / len(questions))) for one in questions]
+        rows[voice] = pd.DataFrame(together(trials, engines)).mean()
+        if voice.engine not in first:
+            release(voice.engine)
+    models = pd.Index([voice.model for voice in asked], name="model")
+    table = pd.DataFrame([rows[voice] for voice in asked], index=models)
+    for model, row in table.iterrows():
+        if faults := [_FAULTS[key].format(row[key]) for key in _LEAST if row[key] < _LEAST[key]]:
+            notice(
+                f'The model "{model}" may give no signal on this task: {"; ".join(faults)}. Try '
+                'another model, or another form of "answers", before paying for a long run.'
+            )
+    return table
+
+
+def _trial(voice: Voice, question: Question, samples: int) -> Dialogue[dict[str, float]]:
+    tally = voice.prompt.neighbours == "tally"
+    helpful = [question.supporting] if question.supporting else question.passages
+    views = [View("", None, [side] * _SPEAKERS, tally=tally) for side in (0, 1)]
+    views += [View(" ".join(passage.split())) for passage in helpful if question.truth]
+    options = range(len(question.answers) - 1)
+    orders = [options, options[::-1]] if voice.prompt.lists_options else [()]
+    cases = [Case(voice, view._replace(order=order)) for view in views for order in orders]
+    which = np.arange(len(cases)).repeat(math.ceil(samples / len(orders)))
+    keys = chance.fold(chance.named("check", question.name), np.arange(len(which)))
+    answers = yield from answer(question, cases, which, keys)
+
+    given = answers.choice != MISSING
+    drawn = np.eye(len(question.answers))[answers.choice]
+    chances = pd.DataFrame(np.where(np.isnan(answers.chances), drawn, answers.chances)[given])
+    p = chances.groupby(which[given] // len(orders)).mean().reindex(range(len(views)))
+    return {
+        "right": p[0].iloc[2:].max(),
+        "moved": (p.iat[0, 0] - p.iat[1, 0] + p.iat[1, 1] - p.iat[0, 1]) / 2,
+        "answered": given.mean(),
+    }

@@ -1,0 +1,41 @@
+"""The gist of a run folder, from the few columns that it needs."""
+
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from meanfield.data.runs import Run
+from meanfield.data.spending import Ledger, Spending
+
+
+class Summary(NamedTuple):
+    """`missing` counts replies by their status. Shares are of the agents whose answer is known."""
+
+    runs: int
+    decisions: int
+    distinct_prompts: int
+    missing: dict[str, int]
+    spent: Spending
+    final_shares: pd.DataFrame
+
+
+def summarise(run: Run) -> Summary:
+    grid = [key.replace(".", "_") for key in run.manifest["study"].get("grid", {})]
+    by = [*grid, "u"]
+    rows = run.columns("transitions", ["run", "agent", "to", "status", *by]).to_pandas()
+    last = rows.drop_duplicates(["run", "agent"], keep="last")
+    shares = last.groupby(by)["to"].value_counts(normalize=True).unstack(fill_value=0.0)
+    prompts: set[int] = set()
+    for part in run.each_part(["prompt"]):
+        prompts.update(map(hash, pc.unique(part["prompt"]).to_pylist()))
+    return Summary(
+        runs=rows["run"].nunique(),
+        decisions=len(rows),
+        distinct_prompts=len(prompts),
+        missing=rows["status"].value_counts().drop("answered", errors="ignore").to_dict(),
+        spent=sum(Ledger(run.path).read().values(), Spending()),
+        final_shares=shares.reindex(columns=run.manifest["states"], fill_value=0.0).rename_axis(
+            columns=None
+        ),
+    )

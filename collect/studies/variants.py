@@ -1,0 +1,72 @@
+"""A study's grid, as one plain study for each of its points."""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from collect.studies.dotted import flattened, with_values
+from collect.studies.study import Study
+from collect.tasks.settings import explain
+from meanfield.data.errors import InputError, listing
+from meanfield.data.notices import ignoring
+
+_LONGEST_LABEL = 60
+
+
+class Variant(NamedTuple):
+    """A study with no grid, and the value of each of the grid's keys as the log shows it."""
+
+    study: Study
+    point: dict[str, Any]
+
+
+def variants(study: Study) -> list[Variant]:
+    """Every combination of the grid's values. All their questions have the same states."""
+    found = [
+        _variant(study, places) for places in product(*map(range, map(len, study.grid.values())))
+    ]
+    first = study.questions[0]
+    for question in (question for variant in found for question in variant.study.questions):
+        if question.states != first.states:
+            raise InputError(
+                f'questions: "{question.name}" has the states {listing(question.states)}, and '
+                f'"{first.name}" has {listing(first.states)}. Put them in separate studies.'
+            )
+    return found
+
+
+def _variant(study: Study, places: tuple[int, ...]) -> Variant:
+    if not study.grid:
+        return Variant(study, {})
+    chosen = dict(zip(study.grid, places, strict=True))
+    point = {key: _labels(study.grid[key])[place] for key, place in chosen.items()}
+    given = study.model_dump(exclude_unset=True, exclude={"grid"})
+    try:
+        content = with_values(given, {key: study.grid[key][i] for key, i in chosen.items()})
+        with ignoring():  # those of the first point have been given
+            return Variant(Study.model_validate(content, context={"folder": study.folder}), point)
+    except ValueError as error:
+        place = ", ".join(f"{key} = {value}" for key, value in point.items())
+        problem = explain(error) if isinstance(error, ValidationError) else f": {error}"
+        raise InputError(f"at the grid's point {place}{problem}") from None
+
+
+def _labels(values: list[Any]) -> list[Any]:
+    """Values as a column can hold them: numbers and flags as they are, the rest as short text."""
+    kinds = set(map(type, values))
+    if kinds in ({int}, {bool}):
+        return values
+    if kinds <= {int, float}:
+        return [float(value) for value in values]
+    texts = [
+        ", ".join(f"{key} {leaf}" for key, leaf in flattened(value).items())
+        if isinstance(value, dict)
+        else str(value)
+        for value in values
+    ]
+    # A term could not name a value with a "*" in it.
+    plain = all(0 < len(text) <= _LONGEST_LABEL and not {*"*\n"} & {*text} for text in texts)
+    if plain and len(set(texts)) == len(texts):
+        return texts
+    return [f"#{number}" for number in range(1, len(values) + 1)]

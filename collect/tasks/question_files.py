@@ -1,0 +1,107 @@
+"""Questions from a user's table: CSV, a workbook, JSON or JSON Lines, with a row for each."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import Field, ValidationError
+
+from collect.tasks.questions import Question, Text
+from collect.tasks.settings import Settings, explain
+from meanfield.data.cells import label
+from meanfield.data.delimited import suffix
+from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.records import JSON, read_records
+from meanfield.data.tables import read_table
+
+_KEYS = tuple(Question.model_fields)
+_NUMBERED = re.compile(r"(option|passage|narrative)_?(\d+)")
+_LISTS = {"option": "options", "passage": "passages", "narrative": "passages"}
+# The data set of "Collaborative QA using Interacting LLMs". Its third answer is "I don't know."
+_FICTION = {"hallucination_questions": "question", "answer_0": "truth", "answer_1": "falsehood"}
+
+
+class QuestionFile(Settings):
+    """A table of questions, whose path starts at the study file's folder."""
+
+    path: Text
+    limit: Annotated[int, Field(ge=1)] | None = None
+    columns: dict[str, str] = Field(default={})
+
+    def read(self, folder: Path) -> list[Question]:
+        file = folder / Path(self.path).expanduser()
+        rows = dict(list(self._rows(file).items())[: self.limit])
+        if not rows:
+            raise InputError(f"{file} has no questions. Give one a row.")
+        keys = self._keys(file, list(dict.fromkeys(name for row in rows.values() for name in row)))
+        questions = []
+        for count, (number, row) in enumerate(rows.items(), 1):
+            try:
+                questions.append(
+                    Question.model_validate({"name": f"q{count}"} | _fields(row, keys))
+                )
+            except ValidationError as error:
+                raise InputError(f"{file}, row {number}{explain(error)}") from None
+        return questions
+
+    def _rows(self, file: Path) -> dict[Any, dict[str, Any]]:
+        if suffix(file) not in JSON:
+            numbered = [
+                f"{stem}{gap}{i}" for stem in _LISTS for gap in ("_", "") for i in range(26)
+            ]
+            labels = [*_KEYS, *numbered, *_FICTION, *self.columns.values()]
+            return read_table(file, labels=labels).to_dict("index")
+        records = read_records(file)
+        for number, record in records.items():
+            if not isinstance(record, dict):
+                raise InputError(f"{file}, row {number} is not an object. Give one object a row.")
+        return records
+
+    def _keys(self, file: Path, columns: list[str]) -> dict[str, str]:
+        """The key of a question that each column holds, with numbered ones in their order."""
+        for key, column in self.columns.items():
+            if key not in _KEYS:
+                raise InputError(f'"columns" has the unknown key "{key}". {suggestion(key, _KEYS)}')
+            if column not in columns:
+                raise InputError(f'{file} has no column "{column}". {suggestion(column, columns)}')
+        plain = {column: column.strip().lower() for column in columns}
+        fiction = set(_FICTION) <= set(plain.values())
+        known = {key: key for key in _KEYS} | (_FICTION if fiction else {})
+        keys = {column: known[name] for column, name in plain.items() if name in known}
+        numbered = {c: found for c, name in plain.items() if (found := _NUMBERED.fullmatch(name))}
+        for column in sorted(numbered, key=lambda column: int(numbered[column][2])):
+            keys[column] = _LISTS[numbered[column][1]]
+        keys = {column: key for column, key in keys.items() if key not in self.columns}
+        keys |= {column: key for key, column in self.columns.items()}
+        if "question" not in keys.values():
+            raise InputError(
+                f'{file} has no column "question". Its columns are {listing(columns)}. Name the '
+                'right one under [questions], as in columns = {question = "prompt"}.'
+            )
+        unused = [c for c in columns if c not in keys and not (fiction and plain[c] == "answer_2")]
+        if unused:
+            notice(f'{file}: {listing(unused)} went unused. Name any that matter in "columns".')
+        return keys
+
+
+def _fields(row: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for column, key in keys.items():
+        cell = row.get(column)
+        if key in _LISTS.values():
+            cells = cell if isinstance(cell, list) else [cell]
+            fields.setdefault(key, []).extend(text for c in cells if (text := _text(c)))
+        elif text := _text(cell):
+            fields[key] = text
+    return fields
+
+
+def _text(cell: Any) -> Any:
+    """A cell as text, or None if it is blank. A list or an object is left to be refused."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, list | dict):
+        return cell
+    return None if pd.isna(cell) else label(cell)

@@ -1,0 +1,58 @@
+"""What a run folder has cost: a line of JSON for each payment, in a new file for each sitting."""
+
+import contextlib
+import json
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+
+from meanfield.data.run_files import writing
+
+
+@dataclass(frozen=True)
+class Spending:
+    """Calls that reached a model, their tokens, and their cost where prices were given."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    answer_tokens: int = 0
+    cost: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.answer_tokens
+
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(
+            self.calls + other.calls,
+            self.prompt_tokens + other.prompt_tokens,
+            self.answer_tokens + other.answer_tokens,
+            self.cost + other.cost,
+        )
+
+
+class Ledger:
+    """The payments of the run folder at `folder`. Whoever adds to it holds the folder's lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "spending"
+        self._file = self._folder / f"{len(self._files()):06d}.jsonl"
+
+    def read(self) -> dict[str, Spending]:
+        """The totals by model. A line that a crash tore is passed over."""
+        totals: dict[str, Spending] = {}
+        for line in (line for file in self._files() for line in file.read_bytes().splitlines()):
+            with contextlib.suppress(ValueError, TypeError, LookupError):
+                payment = json.loads(line)
+                amount = Spending(*(payment[key] for key in asdict(Spending())))
+                totals[payment["model"]] = totals.get(payment["model"], Spending()) + amount
+        return totals
+
+    def add(self, model: str, amount: Spending) -> None:
+        if any(astuple(amount)):
+            with writing(self._file):
+                self._folder.mkdir(exist_ok=True)
+                with self._file.open("a", encoding="utf-8") as stream:
+                    stream.write(f"{json.dumps({'model': model, **asdict(amount)})}\n")
+
+    def _files(self) -> list[Path]:
+        return sorted(self._folder.glob("*.jsonl"))
