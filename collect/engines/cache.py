@@ -128,14 +128,18 @@ class CachedEngine:
             try:
                 values[key] = read(json.loads(text))
             except (ValueError, TypeError):
-                self._store.report("an entry is damaged")
+                continue
+        if damaged := texts.keys() - values.keys():
+            self._store.discard(damaged)
         return values
 
 
 def _text(got: Scores | Reply) -> str:
     """Fields at their defaults are left out, so that earlier releases can read the entry."""
-    plain = isinstance(got, Scores) and got.status == "answered" and not got.censored
-    return json.dumps(got[:3] if plain else got)
+    fields = list(got)
+    if isinstance(got, Scores) and not len(got.censored):
+        fields = fields[: 3 if got.status == "answered" else 4]
+    return json.dumps(fields, default=lambda array: array.tolist())
 
 
 def _scores(fields: Any) -> Scores:

@@ -84,9 +84,16 @@ class LocalEngine:
     @cached_property
     def _model(self) -> "TorchModel":
         with loading(self.name):
+            from collect.engines.torch_loading import load_model
             from collect.engines.torch_model import TorchModel
 
-            return TorchModel(self.name, revision_to_load(self.name, self.revision))
+            model = load_model(
+                self.name,
+                revision_to_load(self.name, self.revision),
+                seq2seq=self._tokens.seq2seq,
+                device=self.settings.get("device", "cpu"),
+            )
+            return TorchModel(model, self._tokens)
 
 
 def has_gpu() -> bool:

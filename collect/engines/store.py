@@ -27,7 +27,7 @@ class Store:
             self._open()
         except (OSError, sqlite3.Error) as error:
             self.close()
-            self.report(error)
+            self._report(error)
 
     def get(self, keys: Iterable[str]) -> dict[str, str]:
         """The texts of those keys that have one."""
@@ -58,15 +58,15 @@ class Store:
             return {}
         return {} if added == len(texts) else self.get(texts)
 
-    def report(self, cause: object) -> None:
-        """Tell the user, once, that the file is at fault."""
-        if not self._told:
-            self._told = True
-            notice(
-                f"The reply cache {self._file} cannot be used ({cause}), so some replies may be "
-                "asked for again. Make room if the disk is full, remove the file if it is "
-                "damaged, or set MEANFIELD_CACHE to another folder."
-            )
+    def discard(self, keys: Iterable[str]) -> None:
+        """Remove entries that turned out to be damaged, so that new ones can take their place."""
+        self._report("some entries are damaged")
+        if self._database is not None and not self._read_only:
+            try:
+                with self._database:
+                    self._database.executemany("DELETE FROM replies WHERE key = ?", zip(keys))
+            except sqlite3.Error as error:
+                self._survive(error)
 
     def close(self) -> None:
         if self._database is not None:
@@ -96,4 +96,14 @@ class Store:
             self._database.execute("PRAGMA busy_timeout = 100")
         else:
             self.close()
-        self.report(error)
+        self._report(error)
+
+    def _report(self, cause: object) -> None:
+        """Tell the user, once, that the file is at fault."""
+        if not self._told:
+            self._told = True
+            notice(
+                f"The reply cache {self._file} cannot be used ({cause}), so some replies may be "
+                "asked for again. Make room if the disk is full, remove the file if it is "
+                "damaged, or set MEANFIELD_CACHE to another folder."
+            )

@@ -1,182 +1,191 @@
 """Scoring and sampling with a loaded transformers model, encoder-decoder or causal."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from random import Random
+from typing import Any, TypeVar
 
 import torch
-import transformers
 from torch import Tensor
 
-from collect.engines.base import Reply, Request, Sample, Scores
+from collect.engines.base import Reply, Request, Sample, Scores, StoppedError
+from collect.engines.tokens import Tokens
+from collect.engines.torch_passes import Rows, Tree, deepest_tree
 
-# Prompt tokens in one forward pass. A CPU gains nothing from more, and pads more.
+# Prompt tokens in one forward pass. A CPU gains nothing from more.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+
+Asked = TypeVar("Asked", Request, Sample)
+Got = TypeVar("Got", Scores, Reply)
 
 
 class TorchModel:
-    """A model and its tokenizer. A chat model's prompt is one turn of the user's."""
+    """A model and its tokenizer. Whatever it is asked must fit its context."""
 
-    def __init__(self, name: str, revision: str | None) -> None:
-        config = transformers.AutoConfig.from_pretrained(name, revision=revision)
-        self.seq2seq = bool(config.is_encoder_decoder)
-        self.device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
-        self.chat = not self.seq2seq and self.tokenizer.chat_template is not None
-        with _quietly():
-            self.model = _load(name, revision, self.seq2seq, self.device)
-        positions = getattr(config.get_text_config(), "max_position_embeddings", None)
-        self.context_length: int = positions or self.tokenizer.model_max_length
+    def __init__(self, model: Any, tokens: Tokens) -> None:
+        with torch.inference_mode():
+            Rows(model, [[0]])  # This refuses a model that only encodes, such as BERT.
+        self._model, self._tokens = model, tokens
+        self._batch_tokens = _BATCH_TOKENS[model.device.type]
+        self._deepest_tree = deepest_tree(model)
+        ends = model.generation_config.eos_token_id
+        self._ends = {tokens.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
-        prompts = {request: self._prompt_ids(request.prompt) for request in requests}
-        for batch in _batches(prompts, _BATCH_TOKENS[self.device]):
-            answers = [[self._answer_ids(text) for text in request.answers] for request in batch]
-            logs = iter(self._log_probabilities([prompts[request] for request in batch], answers))
-            yield {
-                request: Scores([next(logs) for _ in own], [*map(len, own)], len(prompts[request]))
-                for request, own in zip(batch, answers, strict=True)
-            }
+        fits = {ask: self._tokens.needed(ask) <= self._deepest_tree for ask in requests}
+        for batch in self._trees([ask for ask in requests if fits[ask]]):
+            yield from _in_memory(self._score_as_tree, batch)
+        for batch in self._batches([ask for ask in requests if not fits[ask]], self._batch_tokens):
+            yield from _in_memory(self._score_as_rows, batch)
 
     def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
-        for sample in samples:
-            yield {sample: self._generate(*sample)}
+        # A step reads all the weights for one token a row, so it pays to have more rows.
+        for batch in self._batches(samples, 4 * self._batch_tokens):
+            yield from _in_memory(self._sample, batch)
 
     @torch.inference_mode()
-    def _generate(self, prompt: str, seed: int, max_tokens: int) -> Reply:
-        ids, mask = self._padded([self._prompt_ids(prompt)])
-        # Each is spelt out, because the model's own defaults would fill in any left out.
-        plain = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "repetition_penalty": 1.0}
-        with torch.random.fork_rng():
-            torch.manual_seed(seed)
-            (tokens,) = self.model.generate(
-                ids, attention_mask=mask, do_sample=True, max_new_tokens=max_tokens, **plain
-            )
-        reply = tokens[1 if self.seq2seq else ids.shape[1] :]
-        text = self.tokenizer.decode(reply, skip_special_tokens=True).strip()
-        ended = reply[-1] == self.tokenizer.eos_token_id
-        return Reply(text, len(reply), ids.shape[1], "answered" if ended else "cut off")
+    def _score_as_tree(self, batch: Sequence[Request]) -> dict[Request, Scores]:
+        tree = Tree()
+        paths = [self._grow(tree, request) for request in batch]
+        nodes = sorted({node for own in paths for path in own for node in path})
+        logits = dict(zip(nodes, tree.logits(self._model, nodes), strict=True))
+        return {
+            request: self._scores(request, [torch.stack([logits[n] for n in path]) for path in own])
+            for request, own in zip(batch, paths, strict=True)
+        }
 
     @torch.inference_mode()
-    def _log_probabilities(
-        self, prompts: list[list[int]], answers: list[list[list[int]]]
-    ) -> list[float]:
-        """Σ log p(token) for each answer of each prompt. A prompt is read once for all of them."""
-        owner = torch.tensor([i for i, own in enumerate(answers) for _ in own], device=self.device)
-        targets, real = self._padded([answer for own in answers for answer in own])
-        read = self._seq2seq_logits if self.seq2seq else self._causal_logits
-        logs = read(prompts, owner, targets).float().log_softmax(-1)
-        return logs.gather(-1, targets[..., None])[..., 0].where(real.bool(), 0).sum(1).tolist()
+    def _score_as_rows(self, batch: Sequence[Request]) -> dict[Request, Scores]:
+        """Each prompt is read once, and each of its answers from a copy of its cache."""
+        rows = Rows(self._model, [self._tokens.prompt_ids(request.prompt) for request in batch])
+        owners = [i for i, request in enumerate(batch) for _ in request.answers]
+        logits = rows.logits[owners, None]
+        if any(read := [ids for request in batch for ids in self._to_read(request)]):
+            rows.select(owners)
+            logits = torch.cat([logits, rows.extend(read)], 1)
+        each = iter(logits)
+        return {ask: self._scores(ask, list(islice(each, len(ask.answers)))) for ask in batch}
 
-    def _seq2seq_logits(self, prompts: list[list[int]], owner: Tensor, targets: Tensor) -> Tensor:
-        ids, mask = self._padded(prompts)
-        start = torch.full_like(ids[:, :1], self.model.config.decoder_start_token_id)
-        first = self.model(ids, attention_mask=mask, decoder_input_ids=start, use_cache=True)
-        return self._continue(
-            first,
-            owner,
-            encoder_outputs=(first.encoder_last_hidden_state[owner],),
-            attention_mask=mask[owner],
-            decoder_input_ids=targets[:, :-1],
-        )
+    def _scores(self, request: Request, logits: Sequence[Tensor]) -> Scores:
+        """Σ log p(token) for each answer, from the logits before each of its tokens."""
+        answers, totals = self._answers(request), []
+        for ids, own in zip(answers, logits, strict=True):
+            logs = own.float().log_softmax(-1)
+            total = logs[range(len(ids)), ids].sum()
+            if onward := _onward(ids, answers):
+                # "4" is said only if what follows makes it neither "42" nor any other word.
+                ends = logs[len(ids)].clone()
+                ends[[i for i in self._tokens.continuing if i < len(ends)] + onward] = -math.inf
+                total += ends.logsumexp(0)
+            totals.append(total.item())
+        if any(map(math.isnan, totals)):
+            return Scores([], [], 0, "failed")
+        return Scores(totals, [*map(len, answers)], len(self._tokens.prompt_ids(request.prompt)))
 
-    def _causal_logits(self, prompts: list[list[int]], owner: Tensor, targets: Tensor) -> Tensor:
-        ids, mask = self._padded(prompts, side="left")
-        first = self.model(
-            ids,
-            attention_mask=mask,
-            position_ids=(mask.cumsum(1) - 1).clamp(min=0),
-            use_cache=True,
-            logits_to_keep=1,
-        )
-        whole = torch.cat([mask[owner], torch.ones_like(targets[:, :-1])], 1)
-        positions = (whole.cumsum(1) - 1)[:, ids.shape[1] :]
-        return self._continue(
-            first,
-            owner,
-            input_ids=targets[:, :-1],
-            attention_mask=whole,
-            # Only the padding after a short answer can pass the last position.
-            position_ids=positions.clamp(max=self.context_length - 1),
-        )
+    @torch.inference_mode()
+    def _sample(self, batch: Sequence[Sample]) -> dict[Sample, Reply]:
+        """Each distinct prompt is read once, and a reply leaves the batch when it ends."""
+        prompts = list(dict.fromkeys(sample.prompt for sample in batch))
+        rows = Rows(self._model, [self._tokens.prompt_ids(prompt) for prompt in prompts])
+        rows.select([prompts.index(sample.prompt) for sample in batch])
+        seeds = {sample: Random(sample.seed) for sample in batch}
+        written: dict[Sample, list[int]] = {sample: [] for sample in batch}
+        replies: dict[Sample, Reply] = {}
+        while True:
+            for sample, chances in zip(batch, rows.logits.float().softmax(-1), strict=True):
+                if chances.isnan().any():
+                    replies[sample] = Reply("", 0, 0, "failed")
+                    continue
+                ids = written[sample]
+                ids.append(_draw(chances, seeds[sample]))
+                if ids[-1] in self._ends or len(ids) >= sample.max_tokens:
+                    replies[sample] = self._reply(sample, ids)
+            going = [i for i, sample in enumerate(batch) if sample not in replies]
+            if not going:
+                return replies
+            batch = [batch[i] for i in going]
+            rows.select(going)
+            rows.extend([written[sample][-1:] for sample in batch])
 
-    def _continue(self, first: Any, owner: Tensor, **inputs: Any) -> Tensor:
-        """Logits for every token of every answer, each from a copy of its prompt's cache."""
-        opening = first.logits[owner, -1:]
-        if not inputs["decoder_input_ids" if self.seq2seq else "input_ids"].numel():
-            return opening
-        name = "cache" if "cache" in first else "past_key_values"  # by transformers' version
-        first[name].reorder_cache(owner)
-        rest = self.model(**inputs, **{name: first[name]}, use_cache=True)
-        return torch.cat([opening, rest.logits], 1)
+    def _reply(self, sample: Sample, ids: list[int]) -> Reply:
+        ended = ids[-1] in self._ends
+        text = self._tokens.tokenizer.decode(ids[:-1] if ended else ids, skip_special_tokens=True)
+        read = len(self._tokens.prompt_ids(sample.prompt))
+        return Reply(text.strip(), len(ids), read, "answered" if ended else "cut off")
 
-    def _prompt_ids(self, prompt: str) -> list[int]:
-        if self.chat:
-            turn = [{"role": "user", "content": prompt}]
-            prompt = self.tokenizer.apply_chat_template(
-                turn, tokenize=False, add_generation_prompt=True
-            )
-        elif not self.seq2seq:
-            prompt += "\nAnswer:"
-        return self.tokenizer(prompt, add_special_tokens=not self.chat, verbose=False).input_ids
+    def _answers(self, request: Request) -> list[list[int]]:
+        return [self._tokens.answer_ids(answer) for answer in request.answers]
 
-    def _answer_ids(self, answer: str) -> list[int]:
-        """An encoder-decoder's answer is its whole reply; a causal model's is how it begins."""
-        if self.seq2seq:
-            return self.tokenizer(text_target=answer).input_ids
-        text = answer if self.chat else f" {answer}"
-        return self.tokenizer(text, add_special_tokens=False).input_ids
+    def _to_read(self, request: Request) -> list[list[int]]:
+        """The tokens of each answer after which the next token's chance is wanted."""
+        answers = self._answers(request)
+        return [ids if _onward(ids, answers) else ids[:-1] for ids in answers]
 
-    def _padded(self, rows: list[list[int]], side: str = "right") -> tuple[Tensor, Tensor]:
-        """Token ids of equal length, and the mask of those that are real."""
-        tensors = [torch.tensor(row, device=self.device) for row in rows]
-        ids = torch.nn.utils.rnn.pad_sequence(tensors, True, -1, side)
-        return ids.clamp(min=0), (ids >= 0).long()
+    def _grow(self, tree: Tree, request: Request) -> list[list[int]]:
+        """Add a request to the tree. For each answer, the nodes whose logits score it."""
+        end = tree.add(self._tokens.prompt_ids(request.prompt))[-1]
+        return [[end, *tree.add(ids, end)] for ids in self._to_read(request)]
 
+    def _trees(self, requests: Sequence[Request]) -> Iterator[list[Request]]:
+        """Requests that begin alike together, until they add a batch's worth to the first."""
+        batch: list[Request] = []
+        for request in sorted(requests):
+            if not batch:
+                tree = Tree()
+            self._grow(tree, request)
+            if not batch:
+                # Half, because attention costs the square of a tree's size.
+                full = len(tree) + self._batch_tokens // 2
+            batch.append(request)
+            if len(tree) >= full:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
 
-def _load(name: str, revision: str | None, seq2seq: bool, device: str) -> Any:
-    kind: Any = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
-    # Half precision is slow on most CPUs.
-    dtype = torch.float32 if device == "cpu" else "auto"
-    model, found = kind.from_pretrained(
-        name, revision=revision, dtype=dtype, output_loading_info=True
-    )
-    if found["missing_keys"]:
-        raise ValueError(f"it has no weights for {min(found['missing_keys'])}")
-    if device == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512":
-        for layer in model.modules():
-            if type(layer) is torch.nn.Linear:
-                layer.__class__ = _OneDnnLinear
-    return model.to(device).eval()
-
-
-class _OneDnnLinear(torch.nn.Linear):
-    """The same product through oneDNN: torch's default library is far slower on AMD's AVX-512."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.to_mkldnn()).to_dense()
+    def _batches(self, questions: Sequence[Asked], tokens: int) -> Iterator[list[Asked]]:
+        """Prompts of like length together, with at most an eighth of `tokens` as padding."""
+        length = {asked: self._tokens.needed(asked) for asked in questions}
+        batch: list[Asked] = []
+        used = 0
+        for asked in sorted(questions, key=lambda asked: (-length[asked], asked)):
+            size, used = (len(batch) + 1) * length[(batch or [asked])[0]], used + length[asked]
+            if batch and (size > tokens or size - used > tokens // 8):
+                yield batch
+                batch, used = [], length[asked]
+            batch.append(asked)
+        if batch:
+            yield batch
 
 
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Keep transformers' bars and advice to models' authors off the user's screen."""
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+def _onward(answer: list[int], answers: list[list[int]]) -> list[int]:
+    """The tokens with which longer answers go on from this one."""
+    size = len(answer)
+    return [other[size] for other in answers if len(other) > size and other[:size] == answer]
+
+
+def _draw(chances: Tensor, seeds: Random) -> int:
+    # A new seed for each token, because torch's CPU generator keeps only 32 bits of one.
+    generator = torch.Generator(chances.device).manual_seed(seeds.getrandbits(63))
+    return int(torch.multinomial(chances, 1, generator=generator))
+
+
+def _in_memory(
+    answer: Callable[[Sequence[Asked]], dict[Asked, Got]], batch: Sequence[Asked]
+) -> Iterator[dict[Asked, Got]]:
+    """Answer a batch, or each half of it if the GPU's memory is too small."""
     try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
-def _batches(prompts: Mapping[Request, list[int]], tokens: int) -> Iterator[list[Request]]:
-    """Requests of like length together, so that little is spent on padding."""
-    waiting = sorted(prompts, key=lambda request: len(prompts[request]), reverse=True)
-    start = 0
-    while start < len(waiting):
-        size = max(1, tokens // len(prompts[waiting[start]]))
-        yield waiting[start : start + size]
-        start += size
+        piece = answer(batch)
+    except torch.OutOfMemoryError as error:
+        if len(batch) == 1:
+            raise StoppedError(
+                "The GPU has too little free memory for one prompt. Free some, or hide the GPU "
+                'with CUDA_VISIBLE_DEVICES="", and run the same command again.'
+            ) from error
+    else:
+        yield piece
+        return
+    # Outside the handler, whose traceback holds on to the tensors.
+    yield from _in_memory(answer, batch[: len(batch) // 2])
+    yield from _in_memory(answer, batch[len(batch) // 2 :])

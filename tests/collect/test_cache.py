@@ -1,11 +1,16 @@
+import json
 import math
 import shutil
+import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from collect.engines.base import Request
+from collect.engines import store
+from collect.engines.base import Reply, Request, Sample, Scores
 from collect.engines.cache import FILE, CachedEngine
 from collect.engines.scripted import ScriptedEngine
 from meanfield.data.errors import Notice
@@ -13,16 +18,71 @@ from tests.collect.scripts import engine
 
 REQUEST = Request("salt or wool or salt?", ("salt", "wool", "tea"))
 EXPECTED = [math.log(5 / 14), math.log(3 / 14), -math.inf]
+FORMAT_1 = Path(__file__).with_name("fixtures") / "replies-1.sqlite"
+
+# Asks a model that never says the same twice, when told to start, and prints each piece.
+WORKER = """
+import json, random, sys, warnings
+from collect.engines.base import Request
+from collect.engines.cache import CachedEngine
+from collect.engines.scripted import ScriptedEngine
+warnings.simplefilter("error")
+engine = ScriptedEngine(lambda _: {"salt": random.random(), "wool": 1})
+print("ready", flush=True)
+input()
+cached = CachedEngine(engine, sys.argv[1])
+for start in range(0, int(sys.argv[2]), 20):
+    for piece in cached.score([Request(str(i), ("salt",)) for i in range(start, start + 20)]):
+        print(json.dumps({ask.prompt: got[0] for ask, got in piece.items()}), flush=True)
+"""
 
 
-def ask(inner, folder, *requests):
+class Canned(ScriptedEngine):
+    """Gives whatever reply it was made with."""
+
+    def _score(self, request):
+        self.scored.append(request)
+        return self.script
+
+    _generate = _score
+
+
+def joined(pieces):
+    return {asked: got for piece in pieces for asked, got in piece.items()}
+
+
+def numbered(count):
+    return [Request(str(i), ("salt",)) for i in range(count)]
+
+
+def workers(number, folder, requests):
+    command = [sys.executable, "-c", WORKER, folder, str(requests)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    started = [subprocess.Popen(command, **pipes) for _ in range(number)]
+    for worker in started:
+        assert worker.stdout.readline() == "ready\n"
+    for worker in started:
+        print(file=worker.stdin, flush=True)
+    return started
+
+
+def stored(folder, requests):
+    """What the cache holds for `requests`, every one of which must be there."""
+    inner = engine()
     with closing(CachedEngine(inner, folder)) as cached:
+        found = {ask.prompt: got[0] for ask, got in joined(cached.score(requests)).items()}
+    assert inner.scored == []
+    return found
+
+
+def ask(inner, folder, *requests, **options):
+    with closing(CachedEngine(inner, folder, **options)) as cached:
         for request in requests:
             (scores,) = (batch[request] for batch in cached.score([request]) if batch)
     return list(scores.log_probabilities)
 
 
-def test_a_reply_is_reused_only_for_the_same_model_revision_prompt_and_answers(tmp_path):
+def test_a_reply_is_reused_only_for_the_same_model_settings_prompt_and_answers(tmp_path):
     ask(engine(), tmp_path, REQUEST)
     same = engine()
     assert ask(same, tmp_path, REQUEST) == pytest.approx(EXPECTED)
@@ -30,6 +90,8 @@ def test_a_reply_is_reused_only_for_the_same_model_revision_prompt_and_answers(t
     for other, request in [
         (engine(name="other"), REQUEST),
         (engine(revision="2"), REQUEST),
+        (engine(settings={"dtype": "auto"}), REQUEST),
+        (engine(settings={"dtype": "half"}), REQUEST),
         (engine(), REQUEST._replace(prompt="wool?")),
         (engine(), REQUEST._replace(answers=("wool", "salt"))),
     ]:
@@ -39,13 +101,14 @@ def test_a_reply_is_reused_only_for_the_same_model_revision_prompt_and_answers(t
 
 def test_a_sampled_reply_is_never_shared_between_seeds(tmp_path):
     def replies(source):
-        return [source.generate("salt?", seed=seed, max_tokens=5) for seed in range(20)]
+        return joined(source.generate([Sample("salt?", seed, 5) for seed in range(20)]))
 
     with closing(CachedEngine(engine(), tmp_path)) as cached:
         assert replies(cached) == replies(engine())
     with closing(CachedEngine(ScriptedEngine(lambda _: {"new": 1}), tmp_path)) as cached:
         assert replies(cached) == replies(engine())
-        assert len(set(replies(cached))) > 1
+        assert len(set(replies(cached).values())) > 1
+        assert [*next(cached.generate([Sample("salt?", 0, 6)])).values()] == [Reply("new", 1, 1)]
 
 
 def test_a_damaged_cache_is_left_alone_and_replies_are_still_scored_once(tmp_path):
@@ -58,7 +121,167 @@ def test_a_damaged_cache_is_left_alone_and_replies_are_still_scored_once(tmp_pat
 
 
 def test_a_cache_of_format_1_still_answers(tmp_path):
-    shutil.copy(Path(__file__).with_name("fixtures") / "replies-1.sqlite", tmp_path)
+    shutil.copy(FORMAT_1, tmp_path)
     inner = engine()
     assert ask(inner, tmp_path, REQUEST) == pytest.approx(EXPECTED)
     assert inner.scored == []
+
+
+def test_new_scores_are_written_as_format_1_was(tmp_path):
+    def rows(file):
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+            return list(database.iterdump())
+
+    ask(engine(), tmp_path, REQUEST)
+    assert rows(tmp_path / FILE) == rows(FORMAT_1)
+
+
+def test_the_order_of_settings_does_not_matter(tmp_path):
+    ask(engine(settings={"a": 1, "b": {"c": 2, "d": 3}}), tmp_path, REQUEST)
+    same = engine(settings={"b": {"d": 3, "c": 2}, "a": 1})
+    ask(same, tmp_path, REQUEST)
+    assert same.scored == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        (Scores([-1.0, -9.0], [1, 2], 7, censored=[1]), True),
+        (Scores([], [], 7, "refused"), True),
+        (Scores([], [], 0, "failed"), False),
+        (Scores([], [], 0, "too long"), False),
+        (Reply("塩 \ud83d\0'", 3, 7, "cut off"), True),
+        (Reply("", 0, 0, "failed"), False),
+        (Reply("", 0, 0, "too long"), False),
+    ],
+)
+def test_a_reply_comes_back_whole_unless_it_could_be_cured(tmp_path, reply, kept):
+    inner, sample = Canned(reply), Sample("salt\ud83d", 2**63 - 1, 5)
+    for _ in range(2):
+        with closing(CachedEngine(inner, tmp_path)) as cached:
+            scored = isinstance(reply, Scores)
+            pieces = cached.score([REQUEST]) if scored else cached.generate([sample])
+            assert [*joined(pieces).values()] == [reply]
+    assert len(inner.scored) == (1 if kept else 2)
+
+
+def test_a_large_batch_asks_only_for_what_is_new(tmp_path):
+    requests, inner = numbered(5000), engine()
+    with closing(CachedEngine(inner, tmp_path)) as cached:
+        joined(cached.score(requests[::2]))
+        assert joined(cached.score(requests)) == joined(engine().score(requests))
+    assert inner.scored == requests[::2] + requests[1::2]
+
+
+def test_a_piece_is_saved_before_it_is_passed_on(tmp_path):
+    with closing(CachedEngine(engine(), tmp_path)) as cached:
+        pieces = cached.score(numbered(1000))
+        first = next(pieces)
+        assert 0 < len(stored(tmp_path, list(first))) < 1000
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_only_exact_counts_are_kept(tmp_path, exact):
+    def counts(context_length, words):
+        inner = engine(context_length=context_length)
+        inner.exact_counts, inner.count_tokens = exact, lambda _: words
+        with closing(CachedEngine(inner, tmp_path)) as cached:
+            spare = [cached.spare_tokens(request) for request in numbered(1200)]
+            return {*spare, cached.spare_tokens(Sample("0", 0, 1))}, cached.count_tokens("0")
+
+    assert counts(10, 3) == ({7}, 3)
+    assert counts(20, 4) == (({7}, 3) if exact else ({16}, 4))
+
+
+def test_closing_leaves_the_engine_open(tmp_path):
+    inner = engine()
+    inner.close = lambda: pytest.fail("The engine was closed.")
+    cached = CachedEngine(inner, tmp_path)
+    cached.close()
+    cached.close()
+
+
+@pytest.mark.parametrize("content", [None, b"", FORMAT_1.read_bytes()], ids=["no", "empty", "full"])
+def test_a_read_only_cache_changes_nothing_on_disk(tmp_path, content):
+    def disk():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    folder, inner, new = tmp_path / "what? #1 100%", engine(), numbered(1)[0]
+    if content is not None:
+        folder.mkdir()
+        (folder / FILE).write_bytes(content)
+    before, inner.exact_counts = disk(), True
+    with closing(CachedEngine(inner, folder, read_only=True)) as cached:
+        for _ in range(2):
+            assert joined(cached.score([REQUEST, new])) == joined(engine().score([REQUEST, new]))
+        assert cached.count_tokens("salt") == 1
+    assert inner.scored == ([new] if content else [REQUEST, new])
+    assert disk() == before
+
+
+def test_processes_that_start_together_agree_on_every_reply(tmp_path):
+    heard = []
+    for worker in workers(4, tmp_path / "new", 400):
+        heard.append(joined(map(json.loads, worker.communicate(timeout=60)[0].splitlines())))
+        assert worker.returncode == 0
+    assert heard == [stored(tmp_path / "new", numbered(400))] * 4
+
+
+def test_a_killed_process_loses_nothing_that_it_passed_on(tmp_path):
+    for pieces in (1, 7, 20):
+        (worker,) = workers(1, tmp_path, 10**6)
+        with worker:
+            heard = joined(json.loads(worker.stdout.readline()) for _ in range(pieces))
+            worker.kill()
+        assert stored(tmp_path, [Request(prompt, ("salt",)) for prompt in heard]) == heard
+
+
+def test_a_full_disk_costs_only_what_could_not_be_saved(tmp_path):
+    resource = pytest.importorskip("resource")
+    ask(engine(), tmp_path, REQUEST)
+    inner, (*unsaved, later) = engine(), numbered(1001)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with closing(CachedEngine(inner, tmp_path)) as cached:
+        resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / FILE).stat().st_size, limits[1]))
+        try:
+            with pytest.warns(Notice, match="disk is full") as notices:
+                answered = [len(joined(cached.score([REQUEST, *unsaved]))) for _ in range(2)]
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        joined(cached.score([later]))
+    assert answered == [1001, 1001]
+    assert len(notices) == 1
+    assert inner.scored == [*unsaved, later]
+    assert len(stored(tmp_path, [REQUEST, later])) == 2
+
+
+def test_a_cache_that_stays_locked_is_done_without_until_it_is_free(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_WAIT_SECONDS", 0.01)
+    with closing(CachedEngine(engine(), tmp_path)) as cached:
+        with closing(sqlite3.connect(tmp_path / FILE)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            with pytest.warns(Notice, match="locked"):
+                assert len(joined(cached.score([REQUEST]))) == 1
+        joined(cached.score(numbered(3)))
+    assert len(stored(tmp_path, numbered(3))) == 3
+
+
+@pytest.mark.parametrize("damage", ["torn", "pages", "'[[-1'", "'null'", "'[1, 2, 3]'", "folder"])
+def test_damage_of_any_kind_gives_one_notice_and_the_right_replies(tmp_path, damage):
+    folder, requests = tmp_path / "replies", numbered(600)
+    with closing(CachedEngine(engine(), folder)) as cached:
+        expected = joined(cached.score(requests))
+    content = (folder / FILE).read_bytes()
+    half = len(content) // 2
+    if damage == "folder":
+        folder = folder / FILE / "below a file"
+    elif damage in ("torn", "pages"):
+        (folder / FILE).write_bytes(content[:half] + b"\xff" * half * (damage == "pages"))
+    else:
+        with closing(sqlite3.connect(folder / FILE)) as database, database:
+            database.execute(f"UPDATE replies SET reply = {damage} WHERE rowid % 2")
+    inner = engine()
+    with pytest.warns(Notice) as notices, closing(CachedEngine(inner, folder)) as cached:
+        assert [joined(cached.score(requests)) for _ in range(2)] == [expected] * 2
+    assert len(notices) == 1
+    assert len(inner.scored) == len(set(inner.scored))
