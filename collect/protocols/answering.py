@@ -82,7 +82,9 @@ def answer(
 
     chances = np.full((len(cases), len(question.answers)), np.nan)
     lengths, read = np.zeros(chances.shape, dtype=int), np.zeros(len(cases), dtype=int)
-    scored = [i for i in np.flatnonzero(status == "answered") if not cases[i].voice.sampled]
+    scored = [
+        i for i, case in enumerate(cases) if status[i] == "answered" and not case.voice.sampled
+    ]
     if scored:
         replies = yield [Call(cases[i].voice.engine, requests[i]) for i in scored]
         for i, scores in zip(scored, replies, strict=True):

@@ -160,8 +160,10 @@ class Conversation:
         index: dict[tuple[Any, ...], int] = {}
         which = np.array([index.setdefault(situation, len(index)) for situation in situations])
         passages = list(setup.passages.values())
-        cases = [
-            Case(setup.voices[v], View(passages[c], None if own == MISSING else own, *rest, tally))
-            for v, c, own, tally, *rest in index
-        ]
+        cases = []
+        for voice, context, own, tally, hears, order, why in index:
+            view = View(
+                passages[context], None if own == MISSING else own, hears, order, why, tally
+            )
+            cases.append(Case(setup.voices[voice], view))
         return cases, which

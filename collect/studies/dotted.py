@@ -7,7 +7,7 @@ from typing import Any
 
 def flattened(tables: Mapping[str, Any]) -> dict[str, Any]:
     """One table with dotted keys. TOML reads a dotted key without quotes as tables in tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tables.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flattened(value).items()}

@@ -1,7 +1,7 @@
 """From what a study says of a model to an engine, behind the meter and the reply cache."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -50,7 +50,7 @@ def make_engine(source: Source) -> Engine:
         keys = {"url", "key_variable", "concurrency", "timeout", "retries", "context_length"}
         return ServerEngine(name, revision, **settings.model_dump(include={*keys, "options"}))
 
-    make: partial[Engine] = partial(LocalEngine, name, revision)
+    make: Callable[[], Engine] = partial(LocalEngine, name, revision)
     if settings.kind != "transformers":
         from collect.engines.vllm_engine import VllmEngine, suits
 

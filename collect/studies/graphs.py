@@ -25,9 +25,12 @@ class PowerLaw(Settings):
     def build(self, rng: np.random.Generator, folder: Path) -> nx.DiGraph:
         graph = nx.empty_graph(self.agents, nx.DiGraph)
         most = min(self.max_degree, self.agents - 1)
-        for speaker, degree in enumerate(rng.zipf(self.exponent, self.agents).clip(max=most)):
-            others = rng.choice(self.agents - 1, degree, replace=False).tolist()
-            graph.add_edges_from((speaker, other + (other >= speaker)) for other in others)
+        degrees = rng.zipf(self.exponent, self.agents).clip(max=most).tolist()
+        graph.add_edges_from(
+            (speaker, other + (other >= speaker))
+            for speaker, degree in enumerate(degrees)
+            for other in rng.choice(self.agents - 1, degree, replace=False).tolist()
+        )
         return graph
 
 

@@ -30,7 +30,7 @@ class Placement(Settings):
             return np.arange(len(graph))
         layers = nx.bfs_layers(graph, [agent for agent, heard in graph.in_degree if not heard])
         depth = {agent: level for level, layer in enumerate(layers) for agent in layer}
-        depths = [depth.get(agent, len(graph)) for agent in graph]
+        depths = np.array([depth.get(agent, len(graph)) for agent in graph])
         listeners = np.array([count for _, count in graph.out_degree])
         ranked = np.lexsort((rng.random(len(graph)), depths, -listeners))
         return ranked if self.influence == "most" else ranked[::-1]

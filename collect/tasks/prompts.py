@@ -91,21 +91,23 @@ class Prompt(Settings):
 
     def why(self, question: Question, view: View, answer: int) -> str:
         """The prompt for the rationale of an answer."""
-        said = question.claim(answer) or "I don't know."
+        said = question.claims[answer] or "I don't know."
         return self.aside(question, view, f"You answered: {said}\n{self.explain}")
 
     def _values(self, question: Question, view: View, letters: bool = False) -> dict[str, str]:
-        texts = [*question.answers[:-1], "I don't know" if self.answers == "letters" else DONT_KNOW]
-        order = _listed(question, view) if self.lists_options else []
-        marks = [f"{letter}." for letter in ascii_uppercase] if letters else ["-"] * len(order)
         return {
             "question": question.question,
             "passage": view.passage,
-            "own": "" if view.own is None else question.claim(view.own),
+            "own": "" if view.own is None else question.claims[view.own],
             "neighbours": "\n".join(_hearsay(question, view)),
-            "options": "\n".join(f"{marks[place]} {texts[i]}" for place, i in enumerate(order)),
+            "options": self._options(question, view, letters) if self.lists_options else "",
             "thoughts": one_line(view.thoughts),
         }
+
+    def _options(self, question: Question, view: View, letters: bool) -> str:
+        texts = [*question.answers[:-1], "I don't know" if self.answers == "letters" else DONT_KNOW]
+        listed = zip(ascii_uppercase, _listed(question, view), strict=False)
+        return "\n".join(f"{f'{letter}.' if letters else '-'} {texts[i]}" for letter, i in listed)
 
 
 def _listed(question: Question, view: View) -> list[int]:
@@ -114,7 +116,7 @@ def _listed(question: Question, view: View) -> list[int]:
 
 
 def _hearsay(question: Question, view: View) -> list[str]:
-    claims = [question.claim(answer) for answer in range(len(question.answers))]
+    claims = question.claims
     if view.tally:
         counts = [(claim, view.heard.count(answer)) for answer, claim in enumerate(claims)]
         return [_line(str(count), claim, count > 1) for claim, count in counts if count]

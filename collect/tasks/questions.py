@@ -1,5 +1,6 @@
 """A question, its answers, and the passages that agents are given about it."""
 
+from functools import lru_cache
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -51,8 +52,12 @@ class Question(Settings):
     @property
     def answers(self) -> tuple[str, ...]:
         """What an agent can reply: the truth first, if it is known, and not knowing last."""
-        given = dict.fromkeys([self.truth, self.falsehood, *self.options, DONT_KNOW])
-        return tuple(one_line(answer) for answer in given if answer)
+        return _answers(self.truth, self.falsehood, *self.options)
+
+    @property
+    def claims(self) -> tuple[str, ...]:
+        """What an agent tells its listeners, for each of `answers`. Not knowing is no claim."""
+        return _claims(self.statement, self.answers)
 
     @property
     def grades(self) -> tuple[str, ...]:
@@ -69,15 +74,6 @@ class Question(Settings):
     @property
     def is_labelled(self) -> bool:
         return bool(self.supporting or self.misleading or self.irrelevant)
-
-    def claim(self, answer: int) -> str:
-        """What an agent who gave this answer tells its listeners. Not knowing is no claim."""
-        answers = self.answers
-        if answer == len(answers) - 1:
-            return ""
-        # An answer that is a sentence brings its own full stop.
-        stop = "." if "{answer}." in self.statement else ""
-        return self.statement.replace("{answer}", answers[answer].removesuffix(stop))
 
     def contexts(self, mix: ContextMix) -> dict[str, float]:
         """The share of the agents that reads each of its passages."""
@@ -98,3 +94,16 @@ class Question(Settings):
 def one_line(text: str) -> str:
     """Text with no line break, so that it cannot pass for another line of a prompt."""
     return " ".join(text.split())
+
+
+# These two are needed for every prompt.
+@lru_cache
+def _answers(*given: str | None) -> tuple[str, ...]:
+    return tuple(one_line(answer) for answer in dict.fromkeys([*given, DONT_KNOW]) if answer)
+
+
+@lru_cache
+def _claims(statement: str, answers: tuple[str, ...]) -> tuple[str, ...]:
+    # An answer that is a sentence brings its own full stop.
+    stop = "." if "{answer}." in statement else ""
+    return (*(statement.replace("{answer}", one.removesuffix(stop)) for one in answers[:-1]), "")

@@ -2,21 +2,33 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 # A doubled brace is the way to write {name} itself. Any other brace is plain text already.
 _SLOT = re.compile(r"\{(\{\w+\})\}|\{(\w+)\}")
 
 
-def slots(template: str) -> list[str]:
+@lru_cache
+def slots(template: str) -> tuple[str, ...]:
     """The names of a template's slots."""
-    return [name for _, name in _SLOT.findall(template) if name]
+    return tuple(name for _, name in _SLOT.findall(template) if name)
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
     """The template with its slots filled. A line whose slots are all empty is left out."""
-    lines = []
-    for line in template.split("\n"):
-        names = slots(line)
-        if not names or any(values[name] for name in names):
-            lines.append(_SLOT.sub(lambda slot: slot[1] or values[slot[2]], line))
-    return "\n".join(lines)
+    return "\n".join(
+        line.format_map(values)
+        for line, names in _lines(template)
+        if not names or any(map(values.get, names))
+    )
+
+
+@lru_cache
+def _lines(template: str) -> list[tuple[str, tuple[str, ...]]]:
+    """Each line as a format string in which only the slots have any meaning, and its slots."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0] if found[1] or found[2] else found[0] * 2
+
+    marks = re.compile(f"{_SLOT.pattern}|[{{}}]")
+    return [(marks.sub(escaped, line), slots(line)) for line in template.split("\n")]
