@@ -33,7 +33,7 @@ class Store:
         """The texts of those keys that have one."""
         # In the index's order, each of its pages is read once.
         wanted = sorted(keys)
-        found = {}
+        found: dict[str, str] = {}
         try:
             for start in range(0, len(wanted) if self._database else 0, _KEYS_AT_ONCE):
                 found.update(self._read(wanted[start : start + _KEYS_AT_ONCE]))

@@ -94,7 +94,12 @@ class Tiny:
         return {"plain": [" ", *answer], "t5": [*answer, "</s>"]}.get(self.kind, [*answer])
 
     def log_chance(self, prompt, reply):
-        """Of a reply that begins with the tokens `reply`, from one unpadded pass with no cache."""
+        """Of a reply that begins with the tokens `reply`."""
+        logs = self.logs(prompt, reply)
+        return sum(logs[place][VOCABULARY.index(token)] for place, token in enumerate(reply))
+
+    def logs(self, prompt, reply):
+        """Of every token at each place in `reply`, from one unpadded pass with no cache."""
         read, ids = (
             self._torch.tensor([[VOCABULARY.index(token) for token in tokens]])
             for tokens in (self.shown(prompt), reply)
@@ -103,7 +108,7 @@ class Tiny:
             logits = self.model(read, labels=ids).logits[0]
         else:
             logits = self.model(self._torch.cat([read, ids], 1)).logits[0, read.shape[1] - 1 : -1]
-        return logits.log_softmax(-1).gather(1, ids.T).sum().item()
+        return logits.log_softmax(-1).tolist()
 
 
 @pytest.fixture(scope="module")
@@ -233,9 +238,12 @@ def test_samples_have_the_models_own_distribution(tiny):
         return text, "answered" if "</s>" in tokens else "cut off"
 
     draws, law = 1000, Counter()
-    pairs = [[first, second] for first in VOCABULARY[1:] for second in VOCABULARY]
-    for tokens in [["</s>"], *pairs]:
-        law[outcome(tokens)] += draws * math.exp(tiny.log_chance("salt", tokens))
+    for i, first in enumerate(VOCABULARY):
+        before, after = tiny.logs("salt", [first, first])
+        for second, log in zip(VOCABULARY, after, strict=True):
+            law[outcome([first] if i == END else [first, second])] += draws * math.exp(
+                before[i] + log
+            )
     replies = joined(tiny.engine().generate([Sample("salt", seed, 2) for seed in range(draws)]))
     seen = Counter((reply.text, reply.status) for reply in replies.values())
     assert set(seen) <= set(law)
