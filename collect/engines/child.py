@@ -20,7 +20,7 @@ from typing import Any
 
 from meanfield.data.errors import InputError
 
-_SECONDS_TO_END = 5
+_SECONDS_TO_END = 3
 # Not multiprocessing's own start: it would run the user's script again, or fork their threads.
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "

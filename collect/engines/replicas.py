@@ -1,61 +1,13 @@
 """Copies of an engine on a Ray cluster, behind the same interface."""
 
 import contextlib
-import math
-import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from collect.engines.base import Engine, Reply, Request, Sample, Scores, StoppedError
-from collect.engines.child import cause_of
+from collect.engines.base import Engine, Reply, Request, Sample, Scores
 from collect.engines.cluster import connection
-from meanfield.data.errors import InputError, Notice, notice
-
-# Enough to fill a GPU several times over, and few enough that a slow replica delays little.
-_LARGEST_PIECE = 4096
-_DEATHS = 3
-
-
-class _Replica:
-    """The actor."""
-
-    def __init__(self, make: Callable[[], Engine]) -> None:
-        self._make = make
-
-    @cached_property
-    def _engine(self) -> Engine:
-        return self._make()
-
-    def revision(self) -> str:
-        return self._engine.revision
-
-    def answer(self, method: str, asked: Sequence[Any]) -> Iterator[tuple[Any, list[str]]]:
-        """Replies as they come, each lot with the notices given meanwhile."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("default", Notice)
-            for replies in getattr(self._engine, method)(asked):
-                yield replies, [str(each.message) for each in caught if each.category is Notice]
-                caught.clear()
-
-
-@dataclass
-class _Piece:
-    """What one replica is asked and has yet to answer, and how many have died on it in a row."""
-
-    asked: dict[Any, None]
-    deaths: int = 0
-
-
-@dataclass
-class _Worker:
-    """A place for one actor. With no piece, it is being asked whether it is ready."""
-
-    actor: Any = None
-    piece: _Piece | None = None
-    failed_starts: int = 0
+from collect.engines.pool import Pool, no_room
+from meanfield.data.errors import InputError, notice
 
 
 class RayEngine:
@@ -89,10 +41,8 @@ class RayEngine:
         self._make, self._plain = make, make()
         self._replicas, self._address, self._patience = replicas, address, patience
         self._cpus, self._gpus = cpus, gpus
-        self._workers: list[_Worker] = []
-        self._told: set[str] = set()
-        self._connection = contextlib.ExitStack()
-        self._ray: Any = None
+        self._pool: Pool | None = None
+        self._open = contextlib.ExitStack()
 
     @property
     def name(self) -> str:
@@ -124,137 +74,31 @@ class RayEngine:
 
     def close(self) -> None:
         """End the replicas, and a cluster that was started for them."""
-        with self._connection:
-            self._plain.close()
-            workers, self._workers = self._workers, []
-            if workers and self._ray.is_initialized():
-                for worker in workers:
-                    self._dismiss(worker)
+        self._pool = None
+        self._open.close()
+        self._plain.close()
 
     def _share(self, method: str, batch: Sequence[Any]) -> Iterator[dict[Any, Any]]:
         if not batch:
             return
-        self._workers = self._workers or self._connect()
-        # Sorted, prompts that begin alike go to the same replica's prefix cache.
-        asked, share = sorted(set(batch)), len(self._workers)
-        size = math.ceil(len(asked) / share / math.ceil(len(asked) / share / _LARGEST_PIECE))
-        pieces = (asked[start : start + size] for start in range(0, len(asked), size))
-        try:
-            yield from self._serve(method, deque(_Piece(dict.fromkeys(own)) for own in pieces))
-        finally:
-            for worker in self._workers:
-                if worker.piece is not None and worker.piece.asked:
-                    self._dismiss(worker)
-                worker.piece, worker.failed_starts = None, 0
+        if self._pool is None:
+            with contextlib.ExitStack() as opened:
+                self._pool = self._make_pool(opened.enter_context(connection(self._address)))
+                opened.callback(self._pool.close)
+                self._open = opened.pop_all()
+        yield from self._pool.share(method, batch)
 
-    def _serve(self, method: str, waiting: deque[_Piece]) -> Iterator[dict[Any, Any]]:
-        """Only a replica that has just answered gets work, so a piece is blamed only fairly."""
-        errors = self._ray.exceptions
-        calls = {self._greet(worker): worker for worker in self._workers}
-        idle: list[_Worker] = []
-        while waiting or any(worker.piece for worker in self._workers):
-            while waiting and idle:
-                worker = idle.pop()
-                worker.piece = waiting.popleft()
-                calls[worker.actor.answer.remote(method, list(worker.piece.asked))] = worker
-            call = self._next(calls)
-            worker = calls.pop(call)
-            try:
-                if worker.piece is None:
-                    self._check(self._ray.get(call))
-                    worker.failed_starts = 0
-                elif (sent := next(call, None)) is not None:
-                    replies, notices = self._ray.get(sent)
-                    left = [each for each in worker.piece.asked if each not in replies]
-                    worker.piece = _Piece(
-                        dict.fromkeys(left), 0 if replies else worker.piece.deaths
-                    )
-                    calls[call] = worker
-                    self._tell(notices)
-                    yield replies
-                    continue
-                worker.piece = None
-                idle.append(worker)
-            except errors.RayTaskError as error:
-                if isinstance(error.cause, InputError | StoppedError):
-                    raise error.cause from None
-                raise
-            except errors.RayError as error:
-                self._bury(worker, waiting, error)
-                calls[self._greet(worker)] = worker
-
-    def _connect(self) -> list[_Worker]:
-        self._connection.close()
-        self._ray = self._connection.enter_context(connection(self._address))
-        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        if self._gpus is None:
-            self._gpus = int(any(node.get("GPU") for node in nodes))
-        needs = {kind: n for kind, n in {"CPU": self._cpus, "GPU": self._gpus}.items() if n}
-        fits = [[node.get(kind, 0) / n + 1e-9 for kind, n in needs.items()] for node in nodes]
+    def _make_pool(self, ray: Any) -> Pool:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        gpus = any(node.get("GPU") for node in nodes) if self._gpus is None else self._gpus
+        needs = {"CPU": float(self._cpus), "GPU": float(gpus)}
+        # The small addition keeps 0.3 / 0.1 from being rounded down to 2.
+        fits = [[node.get(k, 0) / n + 1e-9 for k, n in needs.items() if n] for node in nodes]
         room = sum(int(min(fit, default=self._replicas)) for fit in fits)
         # Only a cluster elsewhere can grow.
         count = self._replicas if self._address else min(room, self._replicas)
         if not count:
-            raise InputError(f'{self._no_room()}. Lower the engine\'s "cpus" or "gpus".')
+            raise InputError(f'{no_room(self.name, needs)}. Lower the engine\'s "cpus" or "gpus".')
         if room < self._replicas:
             notice(f"The Ray cluster has room for {room} of {self._replicas} replicas at present.")
-        return [_Worker() for _ in range(count)]
-
-    def _greet(self, worker: _Worker) -> Any:
-        if worker.actor is None:
-            actor = self._ray.remote(num_cpus=self._cpus, num_gpus=self._gpus)(_Replica)
-            worker.actor = actor.remote(self._make)
-        return worker.actor.revision.remote()
-
-    def _next(self, calls: Mapping[Any, _Worker]) -> Any:
-        """The first call with news. A replica at work may take any time; one to come may not."""
-        working = any(worker.piece for worker in self._workers)
-        ready, _ = self._ray.wait(list(calls), timeout=None if working else self._patience)
-        if not ready:
-            raise StoppedError(
-                f"{self._no_room()}, after {self._patience:g} s. Free or add nodes, or lower the "
-                'engine\'s "cpus" or "gpus", and run the same command to resume.'
-            )
-        return ready[0]
-
-    def _check(self, revision: str) -> None:
-        if revision != self.revision:
-            raise InputError(
-                f'A replica has revision {revision} of "{self.name}", and this machine has '
-                f'{self.revision}. Set "revision" in the study to a commit, or keep a model\'s '
-                "folder on a disk that all the machines share."
-            )
-
-    def _bury(self, worker: _Worker, waiting: deque[_Piece], error: Exception) -> None:
-        """Put a dead replica's work back, unless it has been the death of too many."""
-        piece, worker.piece = worker.piece, None
-        self._dismiss(worker)
-        if piece is None:
-            worker.failed_starts += 1
-        elif piece.asked:
-            piece.deaths += 1
-            waiting.append(piece)
-        if (piece.deaths if piece else worker.failed_starts) >= _DEATHS:
-            when = f"on the same {len(piece.asked)} prompts" if piece else "as they started"
-            raise StoppedError(
-                f'{_DEATHS} replicas of "{self.name}" in a row died {when} ({cause_of(error)}). '
-                "Check that each machine has the memory and the packages, and run the same "
-                "command to resume."
-            ) from error
-        if piece is not None:
-            self._tell([f'A replica of "{self.name}" died. It is restarted, and nothing is lost.'])
-
-    def _dismiss(self, worker: _Worker) -> None:
-        if worker.actor is not None:
-            self._ray.kill(worker.actor)
-            worker.actor = None
-
-    def _tell(self, notices: Sequence[str]) -> None:
-        for message in notices:
-            if message not in self._told:
-                self._told.add(message)
-                notice(message)
-
-    def _no_room(self) -> str:
-        needs = f"{self._cpus:g} CPUs and {self._gpus:g} GPUs"
-        return f'The Ray cluster has no room for a replica of "{self.name}", which needs {needs}'
+        return Pool(ray, self._make, self._plain, count, needs, self._patience)

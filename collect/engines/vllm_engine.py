@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _INSTALL = 'In a clone of llm-meanfield, run: pip install ".[vllm]"'
 _DEFAULTS = {"enable_prefix_caching": True, "use_tqdm_on_load": False}
 # What scoring relies on.
-_FIXED = {"logprobs_mode": "raw_logprobs", "max_logprobs": 20, "scheduling_policy": "priority"}
+_FIXED = {"logprobs_mode": "raw_logprobs", "max_logprobs": -1, "scheduling_policy": "priority"}
 _REFUSED = {
     **dict.fromkeys(_FIXED, "Scoring sets it, so leave it out"),
     **dict.fromkeys(["model", "tokenizer"], 'Set "model" in the study'),
@@ -128,8 +128,7 @@ class VllmEngine:
 
     @property
     def _context_length(self) -> int:
-        own = self._tokens.context_length
-        return self._options.get("max_model_len", own)
+        return self._options.get("max_model_len", self._tokens.context_length)
 
     def _ask(self, method: str, asked: Sequence[Any]) -> Iterator[dict[Any, Any]]:
         if not asked:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
 import vllm
 
 from collect.engines.base import Reply, Request, Sample, Scores, Status
@@ -21,6 +22,8 @@ Job = Generator[list[tuple[list[int], Any]], list[Any], Got]
 
 # Calls that vLLM holds at a time: several times what it can run, so that it never waits for work.
 _QUEUE = 8192
+# The same, where some calls return the whole vocabulary and so take much memory.
+_SHORT_QUEUE = 32
 # Replies are handed over when there are this many, or after this long.
 _PIECE, _PIECE_SECONDS = 1024, 5.0
 _TOP = 20
@@ -72,10 +75,15 @@ class VllmModel:
         self._ids = map(str, itertools.count())
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
-        return self._run(self._score, requests)
+        offers = {request.answers for request in requests}
+        nested = {texts for texts in offers if any(_onward(self._answer_ids(texts)))}
+        yield from self._run(self._score, [r for r in requests if r.answers not in nested], _QUEUE)
+        yield from self._run(
+            self._score, [r for r in requests if r.answers in nested], _SHORT_QUEUE
+        )
 
     def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
-        return self._run(self._generate, samples)
+        return self._run(self._generate, samples, _QUEUE)
 
     def _score(self, request: Request) -> Job[Scores]:
         """Σ log p(token | prompt, the answer's earlier tokens), each term from one forced token.
@@ -84,7 +92,7 @@ class VllmModel:
         read the prefix cache, and need no logits for the prompt's own tokens.
         """
         prompt = self._tokens.prompt_ids(request.prompt)
-        answers = [self._tokens.answer_ids(answer) for answer in request.answers]
+        answers = self._answer_ids(request.answers)
         if len(prompt) + max(map(len, answers)) > self._context_length:
             return Scores([], [], 0, "too long")
         terms = [[(tuple(ids[:i]), token) for i, token in enumerate(ids)] for ids in answers]
@@ -95,9 +103,13 @@ class VllmModel:
             if missing := [term for term in chosen if term not in logs]:
                 outputs = yield [([*prompt, *start], _forcing(token)) for start, token in missing]
                 for (start, _), output in zip(missing, outputs, strict=True):
-                    if output.finish_reason in _STATUS:
-                        logs |= {(start, t): top.logprob for t, top in output.logprobs[0].items()}
+                    logs |= {(start, token): log for token, log in _logs(output).items()}
         sums = [sum((logs.get(term, math.nan) for term in own), 0.0) for own in terms]
+        for place, onward in enumerate(_onward(answers)):
+            if onward:
+                # "4" is said only if what follows makes it neither "42" nor any other word.
+                (output,) = yield [(prompt + answers[place], _forcing(onward[0], top=-1))]
+                sums[place] += _log_chance(_logs(output), but={*self._tokens.continuing, *onward})
         if any(map(math.isnan, sums)):
             return Scores([], [], len(prompt), "failed")
         return Scores(sums, [*map(len, answers)], len(prompt))
@@ -116,11 +128,16 @@ class VllmModel:
         text = self._tokens.tokenizer.decode(ids, skip_special_tokens=True).strip()
         return Reply(text, len(ids), len(prompt), _STATUS[output.finish_reason])
 
+    def _answer_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self._tokens.answer_ids(text) for text in texts]
+
     def _run(
-        self, begin: Callable[[Asked], Job[Got]], batch: Sequence[Asked]
+        self, begin: Callable[[Asked], Job[Got]], batch: Sequence[Asked], queue: int
     ) -> Iterator[dict[Asked, Got]]:
-        """Keep vLLM's queue full until the batch is answered. `LLM.generate` would yield nothing
-        before the end, and leave the GPU nearly idle at the end of each piece given to it."""
+        """Keep vLLM's queue full until the batch is answered.
+
+        `LLM.generate` returns nothing before its end, and towards that end leaves the GPU idle.
+        """
         engine = self._llm.llm_engine
         queued: dict[str, tuple[_Waiting, int]] = {}
         done: dict[Asked, Got] = {}
@@ -141,7 +158,7 @@ class VllmModel:
         # Sorted, prompts that begin alike meet in the prefix cache.
         ahead, since = sorted(batch, reverse=True), time.monotonic()
         while ahead or queued:
-            while ahead and len(queued) < _QUEUE:
+            while ahead and len(queued) < queue:
                 asked = ahead.pop()
                 advance(_Waiting(asked, begin(asked)))
             for result in engine.step() if queued else ():
@@ -156,7 +173,27 @@ class VllmModel:
                 done, since = {}, time.monotonic()
 
 
-def _forcing(token: int) -> Any:
+def _forcing(token: int, top: int = _TOP) -> Any:
+    """Say `token`, and report it with the `top` likeliest: with -1, every token."""
     return vllm.SamplingParams(
-        temperature=0.0, max_tokens=1, logprobs=_TOP, logit_bias={token: _FORCE}, **_UNTRUNCATED
+        temperature=0.0, max_tokens=1, logprobs=top, logit_bias={token: _FORCE}, **_UNTRUNCATED
     )
+
+
+def _logs(output: Any) -> dict[int, float]:
+    """The log-probabilities that a forcing call reported: none if it failed."""
+    reported = output.logprobs[0] if output.finish_reason in _STATUS else {}
+    return {token: entry.logprob for token, entry in reported.items()}
+
+
+def _log_chance(logs: Mapping[int, float], *, but: set[int]) -> float:
+    kept = [log for token, log in logs.items() if token not in but]
+    return float(np.logaddexp.reduce(kept)) if logs else math.nan
+
+
+def _onward(answers: list[list[int]]) -> list[list[int]]:
+    """For each answer, the tokens with which longer answers go on from it."""
+    return [
+        [other[len(ids)] for other in answers if other != ids and other[: len(ids)] == ids]
+        for ids in answers
+    ]
