@@ -129,7 +129,7 @@ def _estimate(study: "Study", out: Path | None, json: bool) -> None:
     if json:
         print_json({**totals, "models": table})
         return
-    print_table(table, "Still to pay for, if agents answer at random, and at most:")
+    print_table(table, "Still to pay for, if agents answer at random:")
     if table["cost"].isna().any():
         print("For a cost, give [engine] prices per million tokens: {input = 0.4, output = 1.6}.")
 

@@ -41,8 +41,8 @@ def estimate(
 
     Returns:
         A row for each model: its `decisions`, and the `calls`, `prompt_tokens`, `answer_tokens`
-        and `cost` if agents answer at random and what the cache holds is free. `most_calls` and
-        `most_cost` are those if no two agents share a prompt and every reply runs to its limit.
+        and `cost` if agents answer at random and what the cache holds is free. `unshared_calls`
+        and `unshared_cost` are for no prompt being shared and every reply running to its limit.
     """
     grid = Grid(study)
     sources, stored = grid.sources, None
@@ -62,22 +62,22 @@ def estimate(
             with ignoring():
                 screen(grid.setups, engines, lambda key: None)
         for stand_in in stand_ins.values():
-            stand_in.most += stand_in.scored  # the check's calls are in no batch
+            stand_in.unshared += stand_in.scored  # the check's calls are in no batch
         for batch in batches(conversations, engines, progress):
             for label, count, scored in _by_model(batch, study):
                 decisions[labels[label]] += count
-                stand_ins[labels[label]].most += scored
+                stand_ins[labels[label]].unshared += scored
 
     rows = []
     for key, source in sources.items():
         own, prices = stand_ins[key], source.engine.prices
-        likely, most = (
+        likely, unshared = (
             priced(amount.calls, amount.prompt_tokens, amount.answer_tokens, prices)
-            for amount in (own.scored + own.sampled, own.most)
+            for amount in (own.scored + own.sampled, own.unshared)
         )
         row = {"model": source.label, "decisions": decisions[key], **dataclasses.asdict(likely)}
-        row |= {"most_calls": most.calls, "most_cost": most.cost}
-        rows.append(row if prices else row | {"cost": np.nan, "most_cost": np.nan})
+        row |= {"unshared_calls": unshared.calls, "unshared_cost": unshared.cost}
+        rows.append(row if prices else row | {"cost": np.nan, "unshared_cost": np.nan})
     return pd.DataFrame(rows).set_index("model")
 
 
@@ -96,7 +96,7 @@ class _StandIn(Wrapper):
 
     def __init__(self, engine: Engine, source: Source, setups: Sequence[Setup]) -> None:
         super().__init__(engine)
-        self.scored = self.sampled = self.most = Spending()
+        self.scored = self.sampled = self.unshared = Spending()
         self._source = source
         self._questions = list({id(setup.question): setup.question for setup in setups}.values())
         prompts = {voice.prompt for setup in setups for voice in setup.voices}
@@ -128,7 +128,7 @@ class _StandIn(Wrapper):
             text = self._write(sample)
             piece[sample] = Reply(text, len(text.split()), read)
             self.sampled += Spending(1, read, len(text.split()))
-            self.most += Spending(1, read, sample.max_tokens)
+            self.unshared += Spending(1, read, sample.max_tokens)
         yield piece
 
     def close(self) -> None:

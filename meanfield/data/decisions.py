@@ -63,6 +63,12 @@ class Log:
         return int(self._rows["to"].isna().sum())
 
     @property
+    def why_missing(self) -> dict[str, int]:
+        """`missing`, split by the rows' `status`, the commonest first. With none it is "blank"."""
+        lost = self._rows[self._rows["to"].isna().to_numpy()].reindex(columns=["status"])
+        return lost["status"].astype(object).fillna("blank").map(str).value_counts().to_dict()
+
+    @property
     def traits(self) -> list[str]:
         """The columns that describe agents or their situation, which terms can name."""
         if self.manifest is not None:

@@ -57,6 +57,7 @@ def write_report(
         "scores": scores,
         "backtest": None if found.backtest is None else by_method(found.backtest).T.to_dict(),
         "missing": found.missing,
+        "missing_answers": found.log.why_missing,
         "notices": notices,
     }
     return Report(found.fit.kernel if found.fit else None, summary)

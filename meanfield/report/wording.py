@@ -37,6 +37,8 @@ def findings(found: Analysis, law: list[Effect]) -> dict[str, str]:
     said = {}
     if found.observed:
         said["outcome"] = _outcome(found)
+    if found.log.missing:
+        said["missing"] = _missing(found.log)
     if found.held_out:
         said["forecast"] = _skill(found.held_out)
     elif found.observed:
@@ -116,6 +118,14 @@ def settling(outlook: Outlook) -> str:
     if max(gaps) <= _FAR:
         return distance
     return f"{distance} Either the runs had not settled, or the mean field is off for them."
+
+
+def _missing(log: Log) -> str:
+    causes = ", ".join(f"{count:,} {status}" for status, count in log.why_missing.items())
+    return (
+        f"The log lacks {counted(log.missing, 'answer')} ({causes}). "
+        "None counts in a share or in the law, and no neighbour heard one."
+    )
 
 
 def _outcome(found: Analysis) -> str:

@@ -4,7 +4,9 @@ import tomllib
 
 from collect.engines.scripted import ScriptedEngine
 from collect.studies.study import Study
+from collect.tasks.prompts import Prompt
 
+PROMPT = Prompt()
 STUDY = """\
 model = "scripted"
 rounds = 3
@@ -33,7 +35,9 @@ irrelevant = "The barge is slow."
 
 
 def small_study(**changes):
-    return Study.model_validate({**tomllib.loads(STUDY), **changes})
+    """A change to None leaves that key out."""
+    content = tomllib.loads(STUDY) | changes
+    return Study.model_validate({key: value for key, value in content.items() if value is not None})
 
 
 def mentions(prompt):
@@ -44,6 +48,13 @@ def mentions(prompt):
         "unanswerable": 1,
         "something else": 5,
     }
+
+
+def talker(prompt):
+    """`mentions`, and when it is asked for free text, one of many sentences that name no answer."""
+    if prompt.endswith((PROMPT.think, PROMPT.critique, PROMPT.explain)):
+        return {f"note {number} goes on\nand on and on": 1 for number in range(200)}
+    return {answer: weight for answer, weight in mentions(prompt).items() if " " not in answer}
 
 
 def engine(**options):

@@ -31,6 +31,24 @@ def test_the_summary_agrees_with_the_tables(collect, tmp_path, monkeypatch):
     assert "4 runs, 128 decisions" in collect(STUDY)[1]
 
 
+def test_a_dry_run_then_a_budget_then_the_rest(collect, tmp_path, monkeypatch):
+    model = engine()
+    monkeypatch.setattr(engines, "make_engine", lambda source: model)
+    priced = f"{STUDY}[engine]\nprices = {{input = 2, output = 8}}"
+    assert json.loads(collect(STUDY, "--dry-run", "--json")[1])["cost"] is None
+    guess = json.loads(collect(priced, "--dry-run", "--json")[1])
+    tokens = guess["prompt_tokens"], guess["answer_tokens"]
+    assert guess["cost"] == pytest.approx((2 * tokens[0] + 8 * tokens[1]) / 1e6)
+    assert (model.scored, (tmp_path / "run").exists()) == ([], False)
+
+    status, out, err = collect(priced, "--max-calls", "20")
+    assert (status, out, len(model.scored)) == (3, "", 20)
+    assert "20 of 20 (calls) is spent" in err
+    status, out, _ = collect(priced, "--json")
+    assert (status, json.loads(out)["spent"]["calls"]) == (0, len(model.scored))
+    assert json.loads(collect(STUDY, "--check", "--json")[1])["models"][0]["answered"] == 1
+
+
 @pytest.mark.parametrize("model", ["weights", "not a/valid/name"])
 def test_a_model_that_cannot_be_loaded_is_one_message_and_no_folder(collect, tmp_path, model):
     pytest.importorskip("transformers")

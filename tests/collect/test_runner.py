@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,10 +12,12 @@ from scipy import stats
 
 from collect.engines.scripted import ScriptedEngine
 from collect.studies.runner import run_study
+from collect.studies.study import Study
 from meanfield.data.clocks import CLOCKS
 from meanfield.data.errors import InputError
 from meanfield.data.runs import read_run
 from tests.collect.scripts import engine, mentions, small_study
+from tests.data.test_runs import FORMAT_1
 
 
 def contents(folder):
@@ -148,6 +151,34 @@ def test_another_study_is_refused(tmp_path):
     with pytest.raises(InputError, match=r'different study \(it differs in "rounds"\)'):
         run_study(small_study(rounds=4), out, engine=engine())
     assert contents(out) == before
+
+
+def test_a_refusal_shows_each_difference_and_none_that_changes_no_answer(tmp_path):
+    out, prices = tmp_path / "run", {"prices": {"input": 1, "output": 2}}
+    interrupted(small_study(), out, after=0.5)
+    (question,) = small_study().model_dump()["questions"]
+    changes = {"questions": [question | {"truth": "tea"}], "prompt": {"neighbours": "tally"}}
+    with pytest.raises(InputError) as caught:
+        run_study(small_study(**changes, engine=prices, check=False), out, engine=engine())
+    assert str(caught.value).splitlines()[1:] == [
+        '  prompt, neighbours: "shuffled" in the folder, "tally" now',
+        '  questions, entry 1, truth: "salt" in the folder, "tea" now',
+    ]
+    assert run_study(small_study(engine=prices, check=False), out, engine=engine()).complete
+
+
+def test_an_unfinished_folder_of_the_first_release_is_finished(tmp_path):
+    out = shutil.copytree(FORMAT_1, tmp_path / "run")
+    (out / "transitions/part-000001.parquet").unlink()
+    before = read_run(FORMAT_1)
+    study = Study.model_validate(before.manifest["study"] | {"prompt": {}})
+    run = run_study(study, out, engine=engine())
+    assert run.complete
+    pd.testing.assert_frame_equal(run.messages, before.messages)
+    drawn = ["to", "answer"]
+    pd.testing.assert_frame_equal(
+        run.transitions.drop(columns=drawn), before.transitions.drop(columns=drawn)
+    )
 
 
 def edit_study(folder, edit):
