@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -148,9 +149,26 @@ def test_a_graph_file_is_found_beside_the_study(tmp_path):
     assert edges[["source", "target"]].to_numpy().tolist() == [["ana", "bo"], ["bo", "cy"]] * 4
 
 
+def manual(page):
+    return (Path(__file__).parents[2] / f"docs/{page}.md").read_text(encoding="utf-8")
+
+
 def test_the_manual_has_a_valid_study_and_shows_its_real_prompt(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/studies.md").read_text(encoding="utf-8")
-    (tmp_path / "study.toml").write_text(manual.split("```toml\n")[1].split("```")[0])
+    (tmp_path / "study.toml").write_text(manual("studies").split("```toml\n")[1].split("```")[0])
     (question,) = read_study(tmp_path / "study.toml").questions
     request = Prompt().request(question, View(question.irrelevant, 1, [0, 2]))
-    assert request.prompt in manual
+    assert request.prompt in manual("prompts")
+
+
+@pytest.mark.parametrize("page", ["studies", "prompts", "long-runs", "servers", "gpus"])
+def test_every_study_in_the_manual_can_be_laid_out(tmp_path, page):
+    examples = re.findall("```toml\n(.*?)```", manual(page), re.DOTALL)
+    assert examples
+    for text in examples:
+        heading = "prompt" if '"prompt"' in text else "question"
+        table = f"{heading},truth,falsehood,supporting,misleading\nWho?,a,b,It is a.,It is b."
+        (tmp_path / "questions.csv").write_text(table)
+        for key, value in {"questions": "questions.csv", "model": "m"}.items():
+            text = text if key in text else f'{key} = "{value}"\n{text}'
+        (tmp_path / "study.toml").write_text(text)
+        assert Grid(read_study(tmp_path / "study.toml")).decisions > 0
