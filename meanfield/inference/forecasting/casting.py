@@ -49,8 +49,7 @@ def casts(
         f"The graph's nodes have no {listing(lacking)}, which is dealt at random in the log's "
         "proportions. Who has what can matter greatly: set the attribute to forecast one placement."
     )
-    agents = rows.drop_duplicates([c for c in ("run", "agent") if c in rows])[lacking]
-    agents, size = agents.sort_values(lacking), len(wiring.agents)
+    agents, size = _agents(log, rows, lacking).sort_values(lacking), len(wiring.agents)
     own = wiring.attributes.reindex(range(size))
     dealt = []
     for offset in (np.arange(_DEALS) + rng.random()) / _DEALS:
@@ -58,6 +57,15 @@ def casts(
         hands = agents.iloc[rng.permutation(evenly)].reset_index(drop=True)
         dealt.append(replace(wiring, attributes=own.join(hands)))
     return dealt
+
+
+def _agents(log: Log, rows: pd.DataFrame, traits: list[str]) -> pd.DataFrame:
+    """The traits of each of the log's agents. Probes are chosen, so their study's count instead."""
+    if not (kinds := (log.manifest or {}).get("probed", {}).get("agents")):
+        return rows.drop_duplicates([c for c in ("run", "agent") if c in rows])[traits]
+    table = pd.DataFrame(kinds)
+    table = table[table[traits].isin(rows[traits].to_dict("list")).all(axis=1)]
+    return table.loc[table.index.repeat(table["agents"]), traits]
 
 
 def _is_usable(column: pd.Series, name: str) -> bool:

@@ -1,0 +1,57 @@
+"""`meanfield probe`: a study in, and a log of chosen neighbourhoods out."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from collect.cli.collect import OutOption, StudyArgument, asking_models
+from meanfield.cli.output import JsonOption, print_json, progress
+
+
+class Strategy(StrEnum):
+    UNCERTAIN = "uncertain"
+    RANDOM = "random"
+
+
+def probe(
+    study: StudyArgument = None,
+    *,
+    out: OutOption,
+    calls: Annotated[int, typer.Option(metavar="N", help="The most model calls to make.")] = 300,
+    strategy: Annotated[
+        Strategy, typer.Option(help="Ask what the posterior is least sure of, or at random.")
+    ] = Strategy.UNCERTAIN,
+    seed: Annotated[int, typer.Option(metavar="N", help="One seed gives one log.")] = 0,
+    json: JsonOption = False,
+) -> None:
+    """Measure how agents choose by asking about chosen neighbourhoods, and run no network.
+
+    The folder is an ordinary log. An interrupted probe resumes when it is run again.
+
+    \b
+    Example:
+      meanfield probe study.toml --out runs/probe --calls 300
+      meanfield forecast runs/probe runs/probe/network.graphml --times 10
+    """
+    from collect.probing.runner import probe_study
+    from collect.studies.files import read_study
+    from meanfield.data.spending import Ledger, Spending
+
+    settings = read_study(study)
+    with asking_models(), progress("Probing") as advance:
+        run = probe_study(
+            settings, out.expanduser(), calls, strategy=strategy.value, seed=seed, progress=advance
+        )
+    made, covered = (run.manifest["probed"][key] for key in ("calls", "covered"))
+    spent = sum(Ledger(run.path).read().values(), Spending())
+    statuses = run.transitions["status"]
+    missing = statuses[statuses != "answered"].value_counts().to_dict()
+    if json:
+        counts = {"calls": made, "decisions": run.decisions, "covered": covered, "missing": missing}
+        print_json({"folder": out, "strategy": strategy.value, **counts, "spent": vars(spent)})
+        return
+    print(f"{out}: {made:,} calls, of which {spent.calls:,} reached a model.")
+    print(f"They cover the situations of about {covered:.0%} of the study's decisions.")
+    if missing:
+        print(f"Missing: {', '.join(f'{n:,} {status}' for status, n in missing.items())}.")

@@ -1,0 +1,1 @@
+"""Measuring the kernel directly, by asking a model about chosen neighbourhoods."""
