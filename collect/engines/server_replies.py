@@ -16,8 +16,8 @@ _PLACEHOLDER = -9999
 _ROUNDING = 1e-5
 
 
-def _at(*path: str | int, default: Any = None) -> Any:
-    return Field(default, validation_alias=AliasPath(*path))
+def _at(key: str, *path: str | int, default: Any = None) -> Any:
+    return Field(default, validation_alias=AliasPath(key, *path))
 
 
 class _Token(BaseModel):

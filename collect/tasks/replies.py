@@ -29,7 +29,8 @@ _DONT_KNOW = (
 _SOURCE = r"(?:passage|text|facts?|context|information|evidence)"
 _SAYS = (
     r"(?:says?|said|th(?:inks?|ought)|believe[sd]?|claim(?:s|ed)?|state[sd]|suggest(?:s|ed)?"
-    r"|answer(?:s|ed)|cho(?:se|oses)|pick(?:s|ed)|insist(?:s|ed)?|argue[sd]?|wrote|told|replied)"
+    r"|answer(?:s|ed)|cho(?:se|oses)|pick(?:s|ed)|insist(?:s|ed)?|argue[sd]?|wrote|told|replied"
+    r"|mention(?:s|ed)|report(?:s|ed))"
 )
 _REPORTED = _pattern(
     rf"(?P<own>\b(?:(?:I|I'd|I would|I still|I now) (?:say|think|believe)|{_SOURCE} (?:\w+ly )?"
@@ -37,10 +38,12 @@ _REPORTED = _pattern(
     rf"|\b{_SAYS}\b[:,]?\s*\"[^\"]*\"|\b{_SAYS} ?:\s*.*|^ ?>.*"
     rf"|^(?!answer|reasoning|explanation|conclusion|option|{_SOURCE})[a-z]+(?: \d+)?:.*"
     rf"|\b(?:{_SAYS}|according to|(?:\w+'s|his|her|their|your|previous|earlier) answer)\b"
-    r"(?:(?!\b(?:but|however|yet|so I)\b)[^\n.;])*"
+    r"(?:(?!\b(?:but|however|yet|so I)\b|(?<=@), (?:so|I|(?:the|my) (?:\w+ )?answer)\b)[^\n.;])*"
 )
 _CONTRAST = _pattern(r"(?<=@)[\")]?,? (?:(?:and )?not|rather than|instead of) [(\"]?@[\")]?")
-_SENTENCE_END = _pattern(r"(?<=[.!?;])[\"')]*\s+|\n|,? \b(?=but\b|because\b|since\b)")
+_SENTENCE_END = _pattern(
+    r"(?<=[.!?;])[\"')]*\s+|(?<=@\.)(?=\w)|\n|,? \b(?=(?:but|because|since|as (?:the|it|there))\b)"
+)
 _NEGATED = _pattern(
     r"\b(?:not|no|never|neither|nor|cannot|nothing|none|without|except|than|instead of)\b|n't"
 )
@@ -52,7 +55,7 @@ _RETRACTED = _pattern(
     r"^\W*(?:but )?(?:wait|actually|or|no\b|on second|then again|maybe|perhaps)\b"
 )
 
-_NAMED = r"(?:option |choice |letter )?[(\[{\"']*@(?:[\W_]*@)*[)\]}\"']*"
+_NAMED = r"(?:option |choice |letter )?[(\[{\"']*@(?:(?:(?!@)\W){0,4}@){0,4}+[)\]}\"']*"
 _STATED = _pattern(
     r"(?:(?:^|[,:] |\b(?:the|my|so|therefore|thus) )(?:(?:final|correct|right|best|most likely) )*"
     r"(?:answer|choice|option|letter|reply)(?: to [^:]{1,80}?)?"
@@ -78,9 +81,14 @@ def chosen(text: str, answers: Sequence[str], texts: Sequence[str]) -> int | Non
         texts: The wording of each answer. The last is the one for not knowing.
     """
     marked = _marked(_plain(_THOUGHT.sub("", text)), tuple(answers), tuple(texts))
-    own = _REPORTED.sub(lambda found: found["own"] or "", re.sub(r":\s+", ": ", marked))
+    own = _REPORTED.sub(_unless_own, re.sub(r":\s+", ": ", marked))
     sentences = [part.strip() for part in _SENTENCE_END.split(_CONTRAST.sub("", own))]
     return _conclusion([sentence for sentence in sentences if sentence])
+
+
+def _unless_own(found: re.Match[str]) -> str:
+    """A report goes, but its doubt stays: "B, as Ann says, is wrong" must not become "B"."""
+    return found["own"] or ("?" if _doubts(found[0]) else "")
 
 
 def _conclusion(sentences: list[str]) -> int | None:
@@ -92,8 +100,8 @@ def _conclusion(sentences: list[str]) -> int | None:
     given = _mentioned(*(sentences[i] for i in deciding))
     if len(given) != 1 or any(_doubts(sentences[i]) for i in deciding):
         return None
-    # A letter that is followed only by another answer's words contradicts itself.
-    explained = _mentioned(*(sentences[i] for i in asserted if i > deciding[-1]))
+    # A letter that comes only with another answer's words contradicts itself.
+    explained = _mentioned(*(sentences[i] for i in asserted if not stated or i > stated[-1]))
     if explained and not given & explained:
         return None
     for sentence in sentences[deciding[-1] + 1 :]:
@@ -134,7 +142,7 @@ def _mentions(answers: tuple[str, ...], texts: tuple[str, ...]) -> tuple[re.Patt
     """A pattern with one group for each way to name an answer, and each group's character."""
     both, letters, words = [], [], []
     for index, (answer, text) in enumerate(zip(answers, texts, strict=True)):
-        names = {" ".join(_plain(name).split()) or name for name in (answer, text)}
+        names = {_spelling(name) for name in (answer, text)}
         for name in names:
             if re.fullmatch("[A-Za-z]", name):
                 # Where one answer's wording is another's letter, the letter is what was asked for.
@@ -143,10 +151,14 @@ def _mentions(answers: tuple[str, ...], texts: tuple[str, ...]) -> tuple[re.Patt
                 words.append((-len(name), _words(name, texts), chr(_WORDS + index)))
         if answer != text and len(answer) == 1:
             label = rf"(?<!\w)\(?{re.escape(answer)}[.):] ?"
-            both.append((0, label + _words(_plain(text), texts), chr(_WORDS + index)))
+            both.append((0, label + _words(_spelling(text), texts), chr(_WORDS + index)))
     words.append((0, rf"\b(?i:{_DONT_KNOW})\b", chr(_WORDS + len(answers) - 1)))
     ways = [*both, *sorted(words), *sorted(letters)]
     return re.compile("|".join(f"({way[1]})" for way in ways)), "".join(way[2] for way in ways)
+
+
+def _spelling(name: str) -> str:
+    return " ".join(_plain(name).split()).rstrip(".! ") or name
 
 
 def _letter(letter: str) -> str:
@@ -154,14 +166,13 @@ def _letter(letter: str) -> str:
     upper, lower = letter.upper(), letter.lower()
     english = r"(?! (?!(?:is|or|and|because|since|but|not)\b)\w)" if upper in "AI" else ""
     return (
-        rf"(?<![\w'-])(?<!\w\.)(?:{upper}{english}(?![\w+#]|['.-]\w)"
+        rf"(?<![\w'-])(?<!\w\.)(?:{upper}{english}(?![\w+#]|['-]\w|\.(?![A-Z][a-z])\w)"
         rf"|{lower}(?=\)|\.?(?:\n|\Z)))"
     )
 
 
 def _words(name: str, texts: Sequence[str]) -> str:
     """An answer's words, whole: 12 is not in 12.5, nor salt in basalt or salt-free."""
-    name = name.rstrip(".!") or name
     bare = re.sub(r"(?i)^(?:the|an?) (?=\w\w)", "", name)
     if sum(bare.casefold() in text.casefold() for text in texts) > 1:
         bare = name

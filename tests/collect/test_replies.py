@@ -44,6 +44,8 @@ SALT, WOOL, UNKNOWN = range(3)
         ("Ann says: The answer is A.\nB", SALT),
         ("The answer is A. Wait, the hold is full of salt. The answer is B.", SALT),
         ("A. wool\nB. salt\nC. I don't know\n\nThe correct answer is B.", SALT),
+        ("Since Ann says wool, the answer is A.", WOOL),
+        ("The answer is B, as the hold is not full of wool.", SALT),
         ("A is wrong. B is right.", SALT),
     ],
 )
@@ -89,6 +91,11 @@ def test_a_clear_letter_is_read(reply, expected):
         "> The answer is B.",
         "My previous answer is B.",
         "Bob does not know.",
+        "B, as Ann says, is wrong.",
+        # SmolLM2 wrote these.
+        "The barge carries salt.\n\nA:\n LDL",
+        "The correct answer is A.The barge carries salt.\n\nCorrect answer:",
+        "B. salt\n\nA: The barge carries wool.\n\nB: The barge carries salt.",
         "\ue000",
     ],
 )
@@ -155,6 +162,11 @@ def test_an_answers_own_words_are_only_text(truth, falsehood, reply, expected):
 def test_the_letter_wins_where_an_option_is_worded_as_another_letter():
     options = ("A", "B", "C"), ("B", "D", "I don't know")
     assert [chosen(reply, *options) for reply in ("B", "A. B", "D")] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("stutter", ["A B ", "salt, wool, ", "Ann says ", "(", '"', "answer to "])
+def test_a_reply_that_repeats_itself_to_the_limit_gives_nothing(stutter):
+    assert chosen(stutter * 500 + "and so on", *LETTERS) is None
 
 
 def test_no_distraction_changes_the_answer_or_stands_in_for_one():
