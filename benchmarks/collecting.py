@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import pandas as pd
+
 from benchmarks.measure import Row, seconds
 from collect.engines.base import Reply, Request, Sample, Scores
 from collect.engines.local import LocalEngine
 from collect.studies.runner import run_study
 from collect.studies.study import Study
-from meanfield.data.runs import Run
 
 _MODEL = "google/flan-t5-base"
 _WARM_UP = "Question: What is salt?"
@@ -41,15 +42,15 @@ def against_generate(neighbours: str = "shuffled", timed: Sequence[int] = (2, 5,
     Both models are loaded and warm. The baseline is timed on the rounds `timed`, and scaled to
     all rounds by the size of their padded batches.
     """
-    run, ours, calls = _collect(100, neighbours, check=False)
-    rounds = [list(batch["prompt"]) for _, batch in run.messages.groupby("step")]
+    messages, ours, calls = _collect(100, neighbours, check=False)
+    rounds = [list(batch["prompt"]) for _, batch in messages.groupby("step")]
     baseline = _Baseline()
     masks = [baseline.encode(prompts).attention_mask for prompts in rounds]
     padded, real = sum(mask.numel() for mask in masks), sum(int(mask.sum()) for mask in masks)
     spent = sum(baseline.time(rounds[step]) for step in timed)
     theirs = spent * padded / sum(masks[step].numel() for step in timed)
     detail = (
-        f"{ours:.1f} s against {theirs:.0f} s; {calls} model calls for {len(run.transitions)} "
+        f"{ours:.1f} s against {theirs:.0f} s; {calls} model calls for {len(messages)} "
         f"decisions; {1 - real / padded:.0%} of the baseline's batches is padding"
     )
     what, ratio = f"100 agents × 10 rounds, {neighbours}, beside generate", theirs / ours
@@ -58,15 +59,18 @@ def against_generate(neighbours: str = "shuffled", timed: Sequence[int] = (2, 5,
 
 def calls_saved(agents: int = 10_000) -> list[Row]:
     """Decisions for each model call when agents hear tallies, the model's check included."""
-    run, spent, calls = _collect(agents, "tally")
-    ratio = len(run.transitions) / calls
+    messages, spent, calls = _collect(agents, "tally")
+    ratio = len(messages) / calls
     what = f"{agents:,} agents × 10 rounds, tallies: decisions ÷ model calls"
-    detail = f"{calls:,} calls for {len(run.transitions):,} decisions, in {spent:.0f} s"
+    detail = f"{calls:,} calls for {len(messages):,} decisions, in {spent:.0f} s"
     return [Row(what, f"{ratio:.0f}×", "100×", ratio >= 100, detail)]
 
 
-def _collect(agents: int, neighbours: str, **changes: Any) -> tuple[Run, float, int]:
-    """The bundled study's first question at u = 1 with an empty cache: run, seconds and calls."""
+def _collect(agents: int, neighbours: str, **changes: Any) -> tuple[pd.DataFrame, float, int]:
+    """The bundled study's first question at u = 1 with an empty cache.
+
+    Gives its messages, one for each decision, its seconds and its model calls.
+    """
     settings = tomllib.loads((files("collect.studies") / "bundled.toml").read_text("utf-8"))
     settings |= {"u": [1.0], "seeds": [0], "questions": settings["questions"][:1], **changes}
     settings["graph"]["agents"], settings["prompt"]["neighbours"] = agents, neighbours
@@ -78,10 +82,9 @@ def _collect(agents: int, neighbours: str, **changes: Any) -> tuple[Run, float, 
         mock.patch.dict(os.environ, MEANFIELD_CACHE=folder),
     ):
         began = time.perf_counter()
-        run = run_study(study, Path(folder) / "run", engine=engine)
+        messages = run_study(study, Path(folder) / "run", engine=engine).messages
         spent = time.perf_counter() - began
-    engine.close()
-    return run, spent, engine.calls
+    return messages, spent, engine.calls
 
 
 class _Baseline:
