@@ -175,12 +175,14 @@ def _ranges(rows: pd.DataFrame, states: Sequence[str]) -> dict[str, list[float]]
 
 def _provenance(log: Log, rows: pd.DataFrame, cells: Cells) -> dict[str, Any]:
     manifest = log.manifest or {}
+    # A probe's weight says how common its situation is, not how many decisions were made.
+    is_counted = "weight" in rows and "probed" not in manifest
     about = {
         "log": PurePath(origin(rows)).name,
         "model": manifest.get("model"),
         "control": manifest.get("control"),
         "runs": len(log.runs),
-        "transitions": float(rows["weight"].sum()) if "weight" in rows else len(rows),
+        "transitions": float(rows["weight"].sum()) if is_counted else len(rows),
         "prompts": cells.prompts,
         "version": _version(),
     }

@@ -85,6 +85,7 @@ def test_a_fit_to_probes_finds_the_law(tmp_path):
     law |= {"to=T*context=supporting": 2, "to=H*context=misleading": 2}
     fit = mf.fit(mf.read_log(tmp_path / "p"), terms=list(law))
     assert dict(fit.kernel.coefficients) == pytest.approx(law, abs=1e-3)
+    assert fit.kernel.provenance["transitions"] == 30
 
 
 def test_weights_make_probes_stand_for_a_run(tmp_path):
