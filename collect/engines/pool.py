@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -45,6 +45,11 @@ class _Piece:
 
     asked: dict[Any, None]
     deaths: int = 0
+
+    def strike(self, answered: Iterable[Any]) -> None:
+        for each in answered:
+            del self.asked[each]
+            self.deaths = 0
 
 
 @dataclass
@@ -93,7 +98,7 @@ class Pool:
                 worker.piece, worker.failed_starts = None, 0
 
     def _serve(self, method: str, waiting: deque[_Piece]) -> Iterator[dict[Any, Any]]:
-        """Only a replica that has just answered gets work, so a piece is blamed only fairly."""
+        """A replica gets work only once it has answered, lest a piece be blamed for its death."""
         errors = self._ray.exceptions
         calls = {self._greet(worker): worker for worker in self._workers}
         idle: list[_Worker] = []
@@ -110,10 +115,7 @@ class Pool:
                     worker.failed_starts = 0
                 elif (sent := next(call, None)) is not None:
                     replies, notices = self._ray.get(sent)
-                    left = [each for each in worker.piece.asked if each not in replies]
-                    worker.piece = _Piece(
-                        dict.fromkeys(left), 0 if replies else worker.piece.deaths
-                    )
+                    worker.piece.strike(replies)
                     calls[call] = worker
                     self._tell(*notices)
                     yield replies
@@ -126,7 +128,9 @@ class Pool:
                 raise
             except errors.RayError as error:
                 self._bury(worker, waiting, error)
-                calls[self._greet(worker)] = worker
+                # The idle may have gone down with the same machine.
+                calls |= {self._greet(each): each for each in [worker, *idle]}
+                idle.clear()
 
     def _greet(self, worker: _Worker) -> Any:
         if worker.actor is None:

@@ -34,7 +34,7 @@ _REFUSED = {
     "hf_token": "A study is stored with its run, so set HF_TOKEN in the environment",
 }
 # These change speed and memory, and a reply no more than batching does.
-_ONLY_SPEED = {
+ONLY_SPEED = {
     *_DEFAULTS,
     "block_size",
     "cpu_offload_gb",
@@ -92,7 +92,7 @@ class VllmEngine:
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        options = {key: value for key, value in self._options.items() if key not in _ONLY_SPEED}
+        options = {key: value for key, value in self._options.items() if key not in ONLY_SPEED}
         return {"engine": "vllm", "dtype": "auto", "quantization": None, **options}
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
@@ -162,7 +162,7 @@ def _load(*arguments: Any) -> Any:
 
 
 def _environment(options: Mapping[str, Any]) -> dict[str, str]:
-    """Ours, with defaults that keep vLLM quiet and, unless it spans machines, off the network."""
+    """Ours, with defaults that keep vLLM quiet and, unless it spans machines, on loopback."""
     defaults = {
         "VLLM_LOGGING_LEVEL": "ERROR",
         "VLLM_NO_USAGE_STATS": "1",

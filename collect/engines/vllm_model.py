@@ -151,9 +151,10 @@ class VllmModel:
             waiting.calls, waiting.outputs = len(calls), {}
             for place, (ids, sampling) in enumerate(calls):
                 queued[key := next(self._ids)] = waiting, place
+                # Without "type", which vLLM 0.14 ignores, later releases deprecate the prompt.
+                prompt = {"type": "token", "prompt_token_ids": ids}
                 # A second call jumps the queue, while its prompt is still in the prefix cache.
-                priority = 1 if outputs is None else 0
-                engine.add_request(key, {"prompt_token_ids": ids}, sampling, priority=priority)
+                engine.add_request(key, prompt, sampling, priority=1 if outputs is None else 0)
 
         # Sorted, prompts that begin alike meet in the prefix cache.
         ahead, since = sorted(batch, reverse=True), time.monotonic()

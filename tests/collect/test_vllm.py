@@ -137,7 +137,7 @@ def test_a_context_length_is_a_whole_number(length):
         VllmEngine("model", options={"max_model_len": length})
 
 
-def test_vllm_stays_off_the_network_unless_the_user_says_otherwise():
+def test_vllm_stays_on_loopback_unless_it_spans_machines():
     os.environ.pop("VLLM_HOST_IP", None)
     variables = vllm_engine._environment({})
     assert (variables["VLLM_HOST_IP"], variables["VLLM_NO_USAGE_STATS"]) == ("127.0.0.1", "1")
