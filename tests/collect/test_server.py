@@ -441,6 +441,14 @@ def test_a_missing_extra_gives_the_install_command(serve, monkeypatch):
         said(engine)
 
 
+def test_a_dry_run_for_openai_needs_no_key_and_no_call(monkeypatch):
+    # Without the SDK, nothing can be sent.
+    monkeypatch.setitem(sys.modules, "openai", None)
+    engine = ServerEngine("gpt", context_length=1000)
+    assert engine.spare_tokens(REQUEST) == 1000 - engine.count_tokens(REQUEST.prompt) - 1
+    assert (engine.revision, engine.settings["url"]) == ("unversioned", "https://api.openai.com/v1")
+
+
 @pytest.mark.parametrize("kind", ["vllm", "llama.cpp", "ollama"])
 def test_the_revision_follows_the_weights_and_survives_a_restart(serve, kind):
     first = serve(MockServer(kind=kind), revision="mine")[1].revision
