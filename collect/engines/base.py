@@ -55,6 +55,9 @@ class Engine(Protocol):
     `score` and `generate` take distinct questions and answer every one, a few at a time and in any
     order, so that each reply can be saved as it comes. A fault of one prompt is a status. A fault
     that would meet every prompt is an `InputError` if the study must change, else a `StoppedError`.
+
+    An engine whose name, revision and settings fix its token counts may say so with an attribute
+    `exact_counts = True`, which lets the cache keep them.
     """
 
     @property

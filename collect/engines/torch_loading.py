@@ -8,6 +8,9 @@ import torch
 import transformers
 from torch import Tensor
 
+# In a padded batch these give other scores than they do alone.
+_UNBATCHABLE = ("minimax", "trocr")
+
 
 def load_model(name: str, revision: str | None, *, seq2seq: bool, device: str) -> Any:
     """The model, ready to run: in float32 on a CPU, where half precision is slow."""
@@ -17,6 +20,8 @@ def load_model(name: str, revision: str | None, *, seq2seq: bool, device: str) -
         model, found = kind.from_pretrained(
             name, revision=revision, dtype=dtype, output_loading_info=True
         )
+    if model.config.model_type in _UNBATCHABLE:
+        raise ValueError("models of its type cannot be scored in batches")
     if found["missing_keys"]:
         raise ValueError(f"it has no weights for {min(found['missing_keys'])}")
     if device == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512":

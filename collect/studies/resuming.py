@@ -13,7 +13,7 @@ from collect.studies.engines import Source
 from collect.studies.grid import Grid
 from meanfield.data.errors import InputError
 from meanfield.data.run_writer import another_study
-from meanfield.data.runs import Run, read_run
+from meanfield.data.runs import read_run
 
 Place = tuple[str | int, ...]
 
@@ -57,12 +57,13 @@ def require_same_study(out: str | os.PathLike[str], grid: Grid, stored: Mapping[
         raise another_study(out, str(found[0][0][0]), [*lines, *more])
 
 
-def finished(out: str | os.PathLike[str]) -> Run | None:
-    """The folder's run, if it is complete and whole. Damage is left for its writer to deal with."""
-    with contextlib.suppress(InputError):
-        if (run := read_run(out)).complete:
-            return run
-    return None
+def is_finished(out: str | os.PathLike[str]) -> bool:
+    """Whether the folder is complete and whole. Damage is left for its writer to deal with."""
+    try:
+        run = read_run(out, check=False)
+        return sum(map(len, run.each_part())) == run.manifest["decisions"]
+    except InputError:
+        return False
 
 
 def pinned(sources: Mapping[str, Source], manifest: Mapping[str, Any]) -> dict[str, Source]:

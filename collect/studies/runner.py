@@ -23,6 +23,7 @@ from meanfield.data.run_writer import require_same, require_vacant, write_run
 from meanfield.data.runs import Run, is_run_folder, read_manifest, read_run
 from meanfield.data.spending import Ledger
 
+_LARGE = 200_000
 # Fewer missing replies than this say little about the rest.
 _TELLING = 20
 _CONTROLS = {
@@ -53,6 +54,9 @@ def run_study(
             It is closed afterwards.
         progress: Is told the number of decisions made and the total.
 
+    Returns:
+        The folder's content. Past 200,000 decisions, a table is read only when it is first used.
+
     Raises:
         StoppedError: The budget is spent, or a server is out of service. Call again to resume.
     """
@@ -64,8 +68,8 @@ def run_study(
         resuming.require_same_study(out, grid, stored["study"])
         sources, settings = resuming.pinned(sources, stored), stored["study"]
         require_same(out, settings, agents, edges)
-        if finished := resuming.finished(out):
-            return finished
+        if resuming.is_finished(out):
+            return read_run(out, check=grid.decisions <= _LARGE)
     else:
         require_vacant(out)
     bare, account = bare_engines(sources, engine), Account(study.budget)
@@ -86,7 +90,7 @@ def run_study(
             for batch in batches(conversations, engines, progress, release):
                 _require_answers(batch, study.max_missing)
                 writer.append(batch)
-    return read_run(out, check=False)
+    return read_run(out, check=grid.decisions <= _LARGE)
 
 
 def check_study(study: Study, *, engine: Given = None) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Reading a run folder: a manifest and Parquet tables. `run_files` has the layout."""
 
 import os
-from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,10 +27,7 @@ _REQUIRED = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Run:
-    """What a run folder's first `parts` hold. Each table is read when it is first used.
-
-    Transitions and messages are ordered by run, then step.
-    """
+    """What a run folder's first `parts` hold. Decisions are ordered by run, then step."""
 
     path: Path
     manifest: dict[str, Any]
@@ -121,10 +117,10 @@ def read_manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_run(path: str | os.PathLike[str], *, check: bool = True) -> Run:
-    """Open a run folder, finished or not. Without `check`, damage shows only when it is read."""
+    """Open a run folder, finished or not. Without `check`, a table is read only on first use."""
     run = Run(Path(path), read_manifest(path), files.count_parts(Path(path)))
-    if check:
-        deque(run.each_part(), maxlen=0)
+    for table in ("agents", "edges", "transitions", "messages", "decisions") if check else ():
+        getattr(run, table)
     return run
 
 
