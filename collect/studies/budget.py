@@ -5,7 +5,7 @@ from typing import Any
 
 from collect.engines.base import Engine, Reply, Request, Sample, Scores, StoppedError
 from collect.engines.wrapper import Wrapper
-from collect.studies.models import Budget, Prices
+from collect.studies.models import Budget, EngineSettings, Prices
 from meanfield.data.errors import InputError, listing
 from meanfield.data.spending import Ledger, Spending
 
@@ -57,9 +57,12 @@ def priced(calls: int, read: int, written: int, prices: Prices | None) -> Spendi
 class MeteredEngine(Wrapper):
     """Charges an account for each reply, and asks nothing that the budget might not cover."""
 
-    def __init__(self, engine: Engine, account: Account, label: str, prices: Prices | None) -> None:
+    def __init__(
+        self, engine: Engine, account: Account, label: str, settings: EngineSettings
+    ) -> None:
         super().__init__(engine)
-        self._account, self._label, self._prices = account, label, prices
+        self._account, self._label = account, label
+        self._prices, self._longest_reply = settings.prices, settings.longest_reply
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
         return self._within_budget(self.engine.score, requests)
@@ -105,11 +108,14 @@ class MeteredEngine(Wrapper):
             reply = asked.max_tokens
         else:  # No answer has more tokens than bytes, and one to end it.
             reply = 1 + max(len(answer.encode()) for answer in asked.answers)
-        return priced(1, self.engine.count_tokens(asked.prompt), reply, self._prices)
+        return priced(
+            1, self.engine.count_tokens(asked.prompt), self._longest_reply(reply), self._prices
+        )
 
     def _bill(self, replies: Sequence[Scores | Reply]) -> Spending:
         written = sum(
             reply.answer_tokens if isinstance(reply, Reply) else max(reply.answer_tokens, default=0)
             for reply in replies
         )
-        return priced(len(replies), sum(r.prompt_tokens for r in replies), written, self._prices)
+        calls = sum(r.prompt_tokens > 0 or r.status not in ("failed", "too long") for r in replies)
+        return priced(calls, sum(r.prompt_tokens for r in replies), written, self._prices)

@@ -89,7 +89,7 @@ def in_use(
         engines: dict[str, Engine] = {}
         for key, engine in bare.items():
             stack.callback(engine.close)
-            metered = MeteredEngine(engine, account, sources[key].label, sources[key].engine.prices)
+            metered = MeteredEngine(engine, account, sources[key].label, sources[key].engine)
             engines[key] = CachedEngine(metered, read_only=read_only)
             stack.callback(engines[key].close)
         yield engines

@@ -128,7 +128,7 @@ class _StandIn(Wrapper):
             text = self._write(sample)
             piece[sample] = Reply(text, len(text.split()), read)
             self.sampled += Spending(1, read, len(text.split()))
-            self.unshared += Spending(1, read, sample.max_tokens)
+            self.unshared += Spending(1, read, self._source.engine.longest_reply(sample.max_tokens))
         yield piece
 
     def close(self) -> None:

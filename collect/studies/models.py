@@ -54,6 +54,11 @@ class EngineSettings(Settings):
     retries: Annotated[int, Field(ge=0)] = 5
     context_length: Count | None = None
 
+    def longest_reply(self, asked: int) -> int:
+        """The tokens that a reply may be billed for. A limit among the options replaces ours."""
+        limits = [self.options.get(key) for key in ("max_completion_tokens", "max_tokens")]
+        return max([asked, *(limit for limit in limits if isinstance(limit, int))])
+
     @model_validator(mode="before")
     @classmethod
     def _a_url_means_a_server(cls, given: Any) -> Any:
