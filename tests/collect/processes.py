@@ -7,11 +7,12 @@ import time
 
 import psutil
 
-from tests.collect.scripts import STUDY
-
 
 def collecting(folder, model, engine):
     """`meanfield collect --json` on the small study, with this [engine] table and no cache."""
+    # Not at the top: each replica and child imports this module, and should start quickly.
+    from tests.collect.scripts import STUDY
+
     folder.mkdir(exist_ok=True)
     study = folder / "study.toml"
     study.write_text(STUDY.replace("scripted", model) + f"\n[engine]\n{engine}\n")

@@ -157,6 +157,7 @@ def test_a_replica_too_large_for_the_machine_is_refused(cluster):
         merged(engine.score(REQUESTS))
 
 
+@pytest.mark.external
 def test_a_cluster_that_stays_full_stops_the_run(cluster):
     import ray
 
