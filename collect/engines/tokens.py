@@ -111,3 +111,9 @@ class Tokens:
 
     def _ids(self, text: str, **options: bool) -> list[int]:
         return self.tokenizer(text, add_special_tokens=False, verbose=False, **options).input_ids
+
+
+def onward_tokens(answer: list[int], answers: list[list[int]]) -> list[int]:
+    """The tokens with which longer answers go on from this one."""
+    size = len(answer)
+    return [other[size] for other in answers if len(other) > size and other[:size] == answer]

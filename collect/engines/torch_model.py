@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from collect.engines.base import Reply, Request, Sample, Scores, StoppedError
-from collect.engines.tokens import Tokens
+from collect.engines.tokens import Tokens, onward_tokens
 from collect.engines.torch_passes import Rows, Tree, deepest_tree
 
 # Prompt tokens in one forward pass. A CPU gains nothing from more.
@@ -73,7 +73,7 @@ class TorchModel:
         for ids, own in zip(answers, logits, strict=True):
             logs = own.float().log_softmax(-1)
             total = logs[range(len(ids)), ids].sum()
-            if onward := _onward(ids, answers):
+            if onward := onward_tokens(ids, answers):
                 # "4" is said only if what follows makes it neither "42" nor any other word.
                 ends = logs[len(ids)].clone()
                 ends[[i for i in self._tokens.continuing if i < len(ends)] + onward] = -math.inf
@@ -120,7 +120,7 @@ class TorchModel:
     def _to_read(self, request: Request) -> list[list[int]]:
         """The tokens of each answer after which the next token's chance is wanted."""
         answers = self._answers(request)
-        return [ids if _onward(ids, answers) else ids[:-1] for ids in answers]
+        return [ids if onward_tokens(ids, answers) else ids[:-1] for ids in answers]
 
     def _grow(self, tree: Tree, request: Request) -> list[list[int]]:
         """Add a request to the tree. For each answer, the nodes whose logits score it."""
@@ -157,12 +157,6 @@ class TorchModel:
             batch.append(asked)
         if batch:
             yield batch
-
-
-def _onward(answer: list[int], answers: list[list[int]]) -> list[int]:
-    """The tokens with which longer answers go on from this one."""
-    size = len(answer)
-    return [other[size] for other in answers if len(other) > size and other[:size] == answer]
 
 
 def _draw(chances: Tensor, seeds: Random) -> int:

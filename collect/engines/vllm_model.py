@@ -12,7 +12,7 @@ import vllm
 
 from collect.engines.base import Reply, Request, Sample, Scores, Status
 from collect.engines.child import cause_of
-from collect.engines.tokens import Tokens
+from collect.engines.tokens import Tokens, onward_tokens
 from meanfield.data.errors import InputError
 
 Asked = TypeVar("Asked", Request, Sample)
@@ -76,7 +76,8 @@ class VllmModel:
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
         offers = {request.answers for request in requests}
-        nested = {texts for texts in offers if any(_onward(self._answer_ids(texts)))}
+        coded = {texts: self._answer_ids(texts) for texts in offers}
+        nested = {t for t, ids in coded.items() if any(onward_tokens(one, ids) for one in ids)}
         yield from self._run(self._score, [r for r in requests if r.answers not in nested], _QUEUE)
         yield from self._run(
             self._score, [r for r in requests if r.answers in nested], _SHORT_QUEUE
@@ -105,7 +106,7 @@ class VllmModel:
                 for (start, _), output in zip(missing, outputs, strict=True):
                     logs |= {(start, token): log for token, log in _logs(output).items()}
         sums = [sum((logs.get(term, math.nan) for term in own), 0.0) for own in terms]
-        for place, onward in enumerate(_onward(answers)):
+        for place, onward in enumerate(onward_tokens(ids, answers) for ids in answers):
             if onward:
                 # "4" is said only if what follows makes it neither "42" nor any other word.
                 (output,) = yield [(prompt + answers[place], _forcing(onward[0], top=-1))]
@@ -190,11 +191,3 @@ def _logs(output: Any) -> dict[int, float]:
 def _log_chance(logs: Mapping[int, float], *, but: set[int]) -> float:
     kept = [log for token, log in logs.items() if token not in but]
     return float(np.logaddexp.reduce(kept)) if logs else math.nan
-
-
-def _onward(answers: list[list[int]]) -> list[list[int]]:
-    """For each answer, the tokens with which longer answers go on from it."""
-    return [
-        [other[len(ids)] for other in answers if other != ids and other[: len(ids)] == ids]
-        for ids in answers
-    ]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from collect.engines.base import Engine
 from collect.engines.cache import CachedEngine
 from collect.engines.local import LocalEngine
+from collect.engines.vllm_engine import VllmEngine, suits
 from collect.studies.budget import Account, MeteredEngine
 from collect.studies.models import EngineSettings, Member
 from meanfield.data.errors import InputError, listing
@@ -52,8 +53,6 @@ def make_engine(source: Source) -> Engine:
 
     make: Callable[[], Engine] = partial(LocalEngine, name, revision)
     if settings.kind != "transformers":
-        from collect.engines.vllm_engine import VllmEngine, suits
-
         if settings.kind == "vllm" or suits(name, revision):
             own = settings.model_dump(include={"tensor_parallel", "options"})
             make = partial(VllmEngine, name, revision, **own)
@@ -61,7 +60,10 @@ def make_engine(source: Source) -> Engine:
         return make()
     from collect.engines.replicas import RayEngine
 
-    return RayEngine(make, **settings.ray.model_dump())
+    cluster = settings.ray.model_dump()
+    if cluster["gpus"] is None and settings.tensor_parallel > 1:
+        cluster["gpus"] = settings.tensor_parallel
+    return RayEngine(make, **cluster)
 
 
 def bare_engines(sources: Mapping[str, Source], given: Given = None) -> dict[str, Engine]:

@@ -4,11 +4,12 @@ import contextlib
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
 from collect.engines.base import Engine
+from collect.engines.vllm_engine import ONLY_SPEED
 from collect.studies.engines import Source
 from collect.studies.grid import Grid
 from meanfield.data.errors import InputError
@@ -18,11 +19,14 @@ from meanfield.data.runs import read_run
 Place = tuple[str | int, ...]
 
 # These change how a study is paid for, and no answer. They may differ from one sitting to the next.
-_OF_THE_SITTING = ("budget", "check", "max_missing")
-_OF_THE_CONNECTION = (
-    *("url", "key_variable", "concurrency", "timeout", "retries"),
-    *("prices", "ray", "tensor_parallel"),
-)
+_FREE: dict[Place, Collection[str]] = {
+    (): ("budget", "check", "max_missing"),
+    ("engine",): (
+        *("url", "key_variable", "concurrency", "timeout", "retries"),
+        *("prices", "ray", "tensor_parallel"),
+    ),
+    ("engine", "options"): ONLY_SPEED,
+}
 _PACKAGES = (
     *("llm-meanfield", "numpy", "networkx", "pyarrow"),
     *("torch", "transformers", "vllm", "openai", "ray"),
@@ -113,10 +117,11 @@ def versions() -> dict[str, str]:
 def _differences(there: Any, here: Any, changed: Any, place: Place) -> Iterator[tuple[Any, ...]]:
     """`changed` is `here` without the keys that are at their defaults."""
     if isinstance(there, dict) and isinstance(here, dict):
-        free = () if place[-1:] != ("engine",) else _OF_THE_CONNECTION
         changed = changed if isinstance(changed, dict) else {}
         for key in {**there, **here}:
-            if key not in (free if place else _OF_THE_SITTING) and (key in there or key in changed):
+            if key not in _FREE.get(place[-2:], _FREE.get(place[-1:], ())) and (
+                key in there or key in changed
+            ):
                 was, now = there.get(key, _ABSENT), here.get(key, _ABSENT)
                 yield from _differences(was, now, changed.get(key), (*place, key))
     elif _are_tables(there) and _are_tables(here) and len(there) == len(here):

@@ -167,6 +167,16 @@ def test_a_refusal_shows_each_difference_and_none_that_changes_no_answer(tmp_pat
     assert run_study(small_study(engine=prices, check=False), out, engine=engine()).complete
 
 
+def test_vllms_memory_may_change_between_sittings_and_its_precision_may_not(tmp_path):
+    def study(**options):
+        return small_study(engine={"kind": "vllm", "options": options})
+
+    interrupted(study(), tmp_path / "run", after=0.5)
+    with pytest.raises(InputError, match='dtype: not set in the folder, "half" now'):
+        run_study(study(dtype="half"), tmp_path / "run", engine=engine())
+    assert run_study(study(gpu_memory_utilization=0.5), tmp_path / "run", engine=engine()).complete
+
+
 def test_an_unfinished_folder_of_the_first_release_is_finished(tmp_path):
     out = shutil.copytree(FORMAT_1, tmp_path / "run")
     (out / "transitions/part-000001.parquet").unlink()
