@@ -6,17 +6,21 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks import (
+    collecting,
     group_size,
     hard_cases,
+    kills,
     machine,
     mean_field,
     posterior,
     reading,
     real_runs,
+    runner,
     simulator,
 )
 from benchmarks.isolation import alone, describe_machine
 from benchmarks.measure import Row
+from meanfield.data.clocks import CLOCKS
 
 _SIZES = (100, 10_000, 100_000)
 _MEMORY = 2e9
@@ -37,10 +41,18 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
     "real-runs": [real_runs.backtest],
     "group-size": [group_size.real_debates, group_size.simulated_debates],
     "conformity": [group_size.false_conformity],
+    "runner": [partial(runner.throughput, clock) for clock in CLOCKS],
+    "collecting": [
+        *(partial(collecting.against_generate, form) for form in ("shuffled", "sorted")),
+        collecting.calls_saved,
+    ],
+    "kills": [kills.real_model],
 }
+# These hold a language model, whose memory is not ours to limit.
+_WITH_A_MODEL = ("collecting", "kills", "probing")
 
 METHOD = """
-Method. docs/benchmarks.md has that of fitting, the posterior and forecasts. For the rest:
+Method. docs/benchmarks.md has that of collecting, fitting and forecasts. For the rest:
 the network is a Barabási-Albert tree with three kinds of context, and the kernel has seven
 terms (`benchmarks/workload.py`), on the node clock at default settings. Times are medians of warm
 calls and include the conversion to a table. The baseline takes turns with them in the same process,
@@ -65,10 +77,11 @@ def main() -> None:
     print(alone(describe_machine)[0], end="\n\n")
     print("| Benchmark | Result | Target | Met | Detail | Peak memory |\n|---|---|---|---|---|---|")
     missed = False
-    for benchmark in (benchmark for group in groups for benchmark in GROUPS[group]):
+    for group, benchmark in ((group, one) for group in groups for one in GROUPS[group]):
         rows, peak = alone(benchmark)
+        too_large = peak > _MEMORY and group not in _WITH_A_MODEL
         for what, result, target, met, detail in rows:
-            verdict = "no" if peak > _MEMORY or (met is not None and not met) else "yes" * bool(met)
+            verdict = "no" if too_large or (met is not None and not met) else "yes" * bool(met)
             missed |= verdict == "no"
             cells = (what, result, target, verdict, detail, f"{peak / 1e9:.1f} GB")
             print(f"| {' | '.join(cells)} |", flush=True)
