@@ -12,6 +12,8 @@ from functools import lru_cache
 # Private-use characters: one for each answer as named in words, and one as named by its letter.
 _WORDS, _LETTERS = 0xE000, 0xE100
 _MARK, _WORD_MARK = "[\ue000-\ue1ff]", "[\ue000-\ue0ff]"
+# Left where a report had no answer in it, so that what went before is the other's: "B, says Ann".
+_HEARSAY = "\ue200"
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -19,61 +21,96 @@ def _pattern(text: str) -> re.Pattern[str]:
     return re.compile(text.replace("@", _MARK), re.IGNORECASE | re.MULTILINE)
 
 
-_THOUGHT = _pattern(r"(?s:\A.*(?:</think\w*>|\[/think\])|(?:<think\w*>|\[think\]).*)")
-_DRESSING = _pattern(r"\\text\w*\{([^{}]*)\}|[*`$]|(?<!\w)_+|_+(?!\w)|\\[()\[\]]|^[ #]+|@")
+_THINK = r"(?:think\w*|thought|reasoning)"
+_THOUGHT = _pattern(rf"(?s:\A.*[<\[]/{_THINK}[>\]]|[<\[]{_THINK}[>\]].*)")
+_DRESSING = _pattern(
+    r"\\text\w*\{([^{}]*)\}|[*`$]|(?<!\w)_+|_+(?!\w)|\\[()\[\]]|^[ #]+|@|^\d\d?[.)] (?=[^\d\s])"
+    r"|(?:</s>|<\|\w+\|>|<end_of_turn>)\s*\Z|(?<!\S)'(\w)'"
+)
 _DONT_KNOW = (
-    r"I (?:do not|don'?t) know(?: the answer)?|(?:cannot|can't) be (?:determined|answered)"
+    r"I (?:do not|don'?t) know(?! why)(?: the answer)?|(?:cannot|can't) be (?:determined|answered)"
     r"|(?:not enough|insufficient) information"
 )
 # From a mention of someone else's view, or of an earlier one, to where the reply's own resumes.
 _SOURCE = r"(?:passage|text|facts?|context|information|evidence)"
 _SAYS = (
+    r"(?<!not )(?<!n't )(?<!to )"
     r"(?:says?|said|th(?:inks?|ought)|believe[sd]?|claim(?:s|ed)?|state[sd]|suggest(?:s|ed)?"
     r"|answer(?:s|ed)|cho(?:se|oses)|pick(?:s|ed)|insist(?:s|ed)?|argue[sd]?|wrote|told|replied"
     r"|mention(?:s|ed)|report(?:s|ed))"
 )
+# Whom prompts quote, and what models call them.
+_OTHERS = (
+    r"(?:(?-i:Ann|Bob|Carl|Dana|Eve|Fred|Gina|Hal|Ivy|Jack|Kim|Lee)|person \d+|neighbou?rs?"
+    r"|majority|others|people)"
+)
+_SOME = rf"{_OTHERS}(?:,? (?:and )?{_OTHERS})*"
 _REPORTED = _pattern(
-    rf"(?P<own>\b(?:(?:I|I'd|I would|I still|I now) (?:say|think|believe)|{_SOURCE} (?:\w+ly )?"
-    rf"{_SAYS}|according to the (?:\w+ )?{_SOURCE})\b)"
-    rf"|\b{_SAYS}\b[:,]?\s*\"[^\"]*\"|\b{_SAYS} ?:\s*.*|^ ?>.*"
-    rf"|^(?!answer|reasoning|explanation|conclusion|option|{_SOURCE})[a-z]+(?: \d+)?:.*"
-    rf"|\b(?:{_SAYS}|according to|(?:\w+'s|his|her|their|your|previous|earlier) answer)\b"
-    r"(?:(?!\b(?:but|however|yet|so I)\b|(?<=@), (?:so|I|(?:the|my) (?:\w+ )?answer)\b)[^\n.;])*"
+    rf"(?P<own>\b(?:I(?:'d|'ll| would| will| still| now)? (?:say|think|believe|answer)"
+    rf"|{_SOURCE} (?:\w+ly )?{_SAYS}|(?:according to|{_SAYS} (?:in|by)) the (?:\w+ )?{_SOURCE})\b)"
+    rf"|(?P<aside>\bI(?: agree|'ll go) with (?:the )?{_SOME}(?: that)?\b"
+    rf"|\b(?:as|like) (?:the )?{_SOME}(?: {_SAYS})?(?=\.|$)"
+    rf"|\b(?:based on|given|despite) [\w ]{{0,40}}{_OTHERS}[\w ']*,)"
+    rf"|(?:(?:\b{_OTHERS}|@) )?\b{_SAYS}(?:[:,]?\s*\"[^\"]*\"| ?:\s*.*)|^ ?>.*"
+    rf"|^(?!answer|reply|response|reasoning|explanation|conclusion|option|{_SOURCE})"
+    r"[a-z]+(?: \d+)?:.*"
+    rf"|(?:(?:@ |\b){_SAYS}|\b(?:{_OTHERS}|according to|(?:\w+'s|his|her|their|your|previous"
+    r"|earlier) answer))\b(?:(?!\b(?:but|however|yet|so I)\b"
+    rf"|(?<=@), (?:so|I|(?:the|my) (?:\w+ )?(?:answer|{_SOURCE}))\b)"
+    rf"(?:{_SAYS}(?:[:,]?\s*\"[^\"]*\"| ?:\s*.*)|[^\n.;]))*"
 )
 _CONTRAST = _pattern(r"(?<=@)[\")]?,? (?:(?:and )?not|rather than|instead of) [(\"]?@[\")]?")
 _SENTENCE_END = _pattern(
-    r"(?<=[.!?;])[\"')]*\s+|(?<=@\.)(?=\w)|\n|,? \b(?=(?:but|because|since|as (?:the|it|there))\b)"
+    r"(?<=[.!?;])[\"')]*\s+|(?<=@\.)(?=\w)|\n|, (?=so\b)"
+    r"|(?<!thing),? \b(?=(?:but|because|since|as (?:the|it|there))\b)"
 )
 _NEGATED = _pattern(
-    r"\b(?:not|no|never|neither|nor|cannot|nothing|none|without|except|than|instead of)\b|n't"
+    r"\b(?:not|no|never|neither|nor|cannot|nothing|none|without|except|than|instead of|apart from"
+    r"|\w+thing but|lack\w*)\b|n't"
 )
 _HEDGED = _pattern(
     r"\?|\b(?:or|either|if|whether|unless|maybe|perhaps|possibly|might|may|could|unsure|unlikely"
-    r"|doubt\w*|wrong|incorrect|false|rul(?:es?|ed) out|eliminat\w+|suppos\w+)\b"
+    r"|doubt\w*|wrong|incorrect|false|rul(?:es?|ed) out|eliminat\w+|suppos\w+|assuming"
+    r"|otherwise|initially|at first|previously|tempt\w+|disagree\w*|reject\w*|contradict\w*"
+    r"|mistaken|untrue|unsupported|impossible)\b"
 )
 _RETRACTED = _pattern(
-    r"^\W*(?:but )?(?:wait|actually|or|no\b|on second|then again|maybe|perhaps)\b"
+    r"^\W*(?:but )?(?:wait|actually|or|no(?! (?!wait)\w)|not|hmm+|sorry|correction|on second"
+    r"|then again|maybe|perhaps|(?:that|this|it)(?:'s| is) (?:wrong|false|incorrect))\b"
+    rf"|^(?:but|however,?) the {_SOURCE}"
 )
 
 _NAMED = r"(?:option |choice |letter )?[(\[{\"']*@(?:(?:(?!@)\W){0,4}@){0,4}+[)\]}\"']*"
 _STATED = _pattern(
-    r"(?:(?:^|[,:] |\b(?:the|my|so|therefore|thus) )(?:(?:final|correct|right|best|most likely) )*"
-    r"(?:answer|choice|option|letter|reply)(?: to [^:]{1,80}?)?"
-    r"(?: (?:is|remains|must be|should be|would be)(?: still| therefore| clearly)?:?| ?[:=])"
-    r"|\bI(?:'ll|'d| will| would)?(?: still| now)? (?:choose|pick|select|say|think|believe"
+    r"(?:(?:^|[,:] |\b(?:the|my|so|therefore|thus) )"
+    r"(?:(?:final|correct|right|best|most (?:likely|reasonable|accurate|appropriate)) )*"
+    r"(?:answer|choice|option|letter|reply|response)(?: to [^:]{1,80}?)?"
+    r"(?: (?:is|remains|must be|should be|would be)"
+    r"(?: still| therefore| clearly| definitely| likely| probably)?:?| ?[:=-])"
+    r"|\bI(?:'ll|'d| will| would)?(?: still| now)? (?:choose|pick|select|say|think|believe|answer"
     r"|(?:go|stay|stick) with)(?: it's| it is)?:?|^it(?:'s| is)|\\boxed|<answer>|\"answer\":)"
     rf" ?{_NAMED}(?! ?(?:and|/|,) ?\(?@)"
-    rf"|{_NAMED} is (?:the (?:correct |right |best )?(?:answer|option|choice)|correct|right)\b"
+    rf"|{_NAMED} is (?:the (?:correct |right |best )?(?:answer|option|choice)|correct|right)"
+    r"(?! ?-?(?!here)\b\w)"
 )
-_ALONE = _pattern(rf"^[\s-]*(?:(?:so|therefore|thus|hence),? )?{_NAMED}(?:\W*$|(?: ?[,:(–—]| -))")
+_ALONE = _pattern(
+    rf"^[\s:-]*(?:(?:so|therefore|thus|hence|based on the (?:\w+ )?{_SOURCE}(?: \w+)?)[,:]? )?"
+    rf"{_NAMED}(?:\W*$|(?: ?[,:(–—]| -))"
+)
+# An answer's words count only where a claim would have them: "It is salt", "Mira built it".
+_CLAIMED = _pattern(
+    rf"^(?!I (?!think|believe)).*\w.* [\"(]?{_WORD_MARK}"
+    r"(?:(?: \w+)?\W*$|,? (?:in|on|at|to|from|according)\b)"
+    rf"|^{_WORD_MARK} (?:is what|(?!(?:is|are|was|were|seems?)\b)\w+) \w"
+)
 
 
 def chosen(text: str, answers: Sequence[str], texts: Sequence[str]) -> int | None:
     """The index of the one answer that a reply clearly gives, or None.
 
-    The last outright statement ("The answer is B") decides. Failing one, an answer that stands
-    alone does, and failing that, the only answer whose words the reply asserts. Private reasoning
-    and what others are said to think are passed over.
+    An outright statement ("The answer is B") decides. Failing one, an answer that stands alone
+    does, and failing that, the only answer whose words the reply claims. Nothing after it may give
+    another or take it back. Private reasoning and what others are said to think are passed over.
 
     Args:
         text: The reply.
@@ -83,15 +120,18 @@ def chosen(text: str, answers: Sequence[str], texts: Sequence[str]) -> int | Non
     marked = _marked(_plain(_THOUGHT.sub("", text)), tuple(answers), tuple(texts))
     own = _REPORTED.sub(_unless_own, re.sub(r":\s+", ": ", marked))
     sentences = [part.strip() for part in _SENTENCE_END.split(_CONTRAST.sub("", own))]
-    return _conclusion([sentence for sentence in sentences if sentence])
+    kept = [s for s in sentences if s and (_HEARSAY not in s or _doubts(s))]
+    return _conclusion(kept, dont_know=len(answers) - 1)
 
 
 def _unless_own(found: re.Match[str]) -> str:
-    """A report goes, but its doubt stays: "B, as Ann says, is wrong" must not become "B"."""
-    return found["own"] or ("?" if _doubts(found[0]) else "")
+    """A report goes, but its doubt stays: "B, Ann says, is wrong" must not become "B"."""
+    if found["own"] or found["aside"]:
+        return found["own"] or ""
+    return "?" if _doubts(found[0]) else "" if _mentioned(found[0]) else _HEARSAY
 
 
-def _conclusion(sentences: list[str]) -> int | None:
+def _conclusion(sentences: list[str], dont_know: int) -> int | None:
     stated = [i for i, sentence in enumerate(sentences) if _STATED.search(sentence)]
     alone = [i for i, sentence in enumerate(sentences) if _ALONE.match(sentence)]
     worded = [i for i, sentence in enumerate(sentences) if re.search(_WORD_MARK, sentence)]
@@ -100,19 +140,34 @@ def _conclusion(sentences: list[str]) -> int | None:
     given = _mentioned(*(sentences[i] for i in deciding))
     if len(given) != 1 or any(_doubts(sentences[i]) for i in deciding):
         return None
+    before, after = sentences[: deciding[-1]], sentences[deciding[-1] + 1 :]
+    if not stated and not alone:
+        claimed = dont_know in given or any(_CLAIMED.match(sentences[i]) for i in deciding)
+        if not claimed or any(_doubts(s) and not _mentioned(s) for s in after):
+            return None
     # A letter that comes only with another answer's words contradicts itself.
-    explained = _mentioned(*(sentences[i] for i in asserted if not stated or i > stated[-1]))
-    if explained and not given & explained:
+    explained = _mentioned(*(sentences[i] for i in asserted))
+    if not stated and explained and not given & explained:
         return None
-    for sentence in sentences[deciding[-1] + 1 :]:
-        named = _mentioned(sentence)
-        if (named == given and _doubts(sentence)) or (
-            named != given and _RETRACTED.match(sentence)
-        ):
-            return None
-        if named - given and _ALONE.match(sentence):
-            return None
-    return given.pop()
+    # An answer that was given first stands until the reply takes it back.
+    firm = [sentences[i] for i in stated + alone[:1] * (0 in alone and 1 not in alone)]
+    revised = any(map(_RETRACTED.match, before))
+    if not revised and _mentioned(*(s for s in firm if not _doubts(s))) - given:
+        return None
+    return None if any(_unsettles(sentence, given) for sentence in after) else given.pop()
+
+
+def _unsettles(sentence: str, given: set[int]) -> bool:
+    """Whether a later sentence doubts the answer, takes it back, or puts forward another."""
+    named = _mentioned(sentence)
+    if named == given:
+        return _doubts(sentence)
+    if not named:
+        return bool(_RETRACTED.match(sentence))
+    if _NEGATED.match(sentence):
+        return bool(_RETRACTED.match(sentence)) and not sentence.lower().startswith("not ")
+    turns = _RETRACTED.match(sentence) or _ALONE.match(sentence) or sentence.startswith("but")
+    return bool(turns) or not _doubts(sentence)
 
 
 def _doubts(sentence: str) -> bool:
@@ -128,7 +183,7 @@ def _mentioned(*sentences: str) -> set[int]:
 def _plain(text: str) -> str:
     """Text without Markdown's or LaTeX's dressing, curly quotes or runs of spaces."""
     text = unicodedata.normalize("NFKC", text).translate(str.maketrans("‘’“”", "''\"\""))
-    lines = _DRESSING.sub(lambda found: found[1] or "", text).splitlines()
+    lines = _DRESSING.sub(lambda found: found[1] or found[2] or "", text).splitlines()
     return "\n".join(" ".join(line.split()) for line in lines).strip()
 
 
@@ -179,4 +234,5 @@ def _words(name: str, texts: Sequence[str]) -> str:
     english = r"(?! (?!or\b|because\b)\w)" if bare.casefold() == "no" else ""
     spelt = r"\s".join(map(re.escape, bare.split(" ")))
     article = r"(?:(?:the|an?) )?"
-    return rf"(?<!\w)(?<!\w-)(?<!\d[.,])(?!(?<=-)\d)(?i:{article}{spelt}){english}(?!-?\w|[.,]\d)"
+    words = f"(?i:{article}){spelt}" if bare.isupper() else f"(?i:{article}{spelt})"  # US, not us
+    return rf"(?<!\w)(?<!\w-)(?<!\d[.,])(?!(?<=-)\d){words}{english}(?!-?\w|[.,]\d)"

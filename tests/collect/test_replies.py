@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from collect.tasks.prompts import _name
 from collect.tasks.replies import chosen
 
 LETTERS = ("B", "A", "C"), ("salt", "wool", "I don't know")
@@ -47,6 +48,17 @@ SALT, WOOL, UNKNOWN = range(3)
         ("Since Ann says wool, the answer is A.", WOOL),
         ("The answer is B, as the hold is not full of wool.", SALT),
         ("A is wrong. B is right.", SALT),
+        ("B<|im_end|>", SALT),
+        ("Response: 'B'", SALT),
+        ("Based on the fact, B.", SALT),
+        ("<reasoning>The answer is A.</reasoning>\nB", SALT),
+        ("The answer is B, as Ann says.", SALT),
+        ("I agree with Bob that the barge carries salt.", SALT),
+        ("Despite what Ann says, the answer is B.", SALT),
+        ("B. salt\n\nThe fact says salt. Bob agrees. Carl does not know.", SALT),
+        ("1. Ann says wool.\n2. The fact says salt.\n\nTherefore, the answer is **B**.", SALT),
+        ("C. I don't know\n\nNo information is given about the cargo.", UNKNOWN),
+        ("The fact doesn't say what the barge carries, so I don't know.", UNKNOWN),
     ],
 )
 def test_a_clear_letter_is_read(reply, expected):
@@ -92,6 +104,25 @@ def test_a_clear_letter_is_read(reply, expected):
         "My previous answer is B.",
         "Bob does not know.",
         "B, as Ann says, is wrong.",
+        # Another's view.
+        "The answer is A, according to Ann.",
+        '"The answer is A," Ann said.',
+        "As Ann says: The barge carries wool.",
+        "Most neighbours favour wool.",
+        "The most popular answer is A. I trust the fact.",
+        # An answer that is only talked about.
+        "Wool is a distractor.",
+        "Anything but wool.",
+        "I reject wool.",
+        "The fact is about wool prices. It doesn't say what the barge carries.",
+        "I don't know what you mean. Could you rephrase?",
+        # Two answers.
+        "The answer is A. Sorry, I meant B.",
+        "The answer is A. Hmm, that's wrong.",
+        "At first glance, the answer is A. On reflection it is B.",
+        "I don't know for sure, but B.",
+        "The answer is B. Otherwise, the answer would be C.",
+        "B\n\nQuestion: What does the mill grind?\nA. corn\nB. rye\nAnswer: A",
         # SmolLM2 wrote these.
         "The barge carries salt.\n\nA:\n LDL",
         "The correct answer is A.The barge carries salt.\n\nCorrect answer:",
@@ -151,12 +182,21 @@ def test_answers_in_words(reply, expected):
         ("C++", "C", "C++", 0),
         ("(.*)", "[a-z]", "wool", None),
         ("$5", "$50", "It costs $50.", 1),
+        ("2", "3", "2 say: It has 3 legs.", None),
+        ("1", "2", "1. Read the fact.", None),
+        ("Ann", "Tom", "Ann says: Tom did it.", None),
+        ("US", "UK", "The fact tells us little.", None),
+        ("Mira", "Hugo", "Hugo built Tarn Bridge.", 1),
         ("塩", "羊毛", "塩", 0),
     ],
 )
 def test_an_answers_own_words_are_only_text(truth, falsehood, reply, expected):
     answers = (truth, falsehood, "unanswerable")
     assert chosen(reply, answers, answers) == expected
+
+
+def test_no_neighbour_of_a_prompt_is_taken_for_the_speaker():
+    assert {chosen(f"{_name(place)} went with wool.", *LETTERS) for place in range(40)} == {None}
 
 
 def test_the_letter_wins_where_an_option_is_worded_as_another_letter():
