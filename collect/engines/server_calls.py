@@ -1,5 +1,6 @@
 """One chat completion: the fields that the server takes, and whose fault a failure is."""
 
+import re
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from collect.engines.base import Status, StoppedError
+from collect.engines.server_kinds import turn
 from collect.engines.server_link import RESUME, Fault, Link
 from collect.engines.server_replies import Completion
 from meanfield.data.errors import InputError, notice
@@ -20,6 +22,7 @@ _TOO_LONG = (
 )
 _FILTERED = r"content[ _](?:filter|policy|management)|invalid_prompt|moderation"
 _NOT_TAKEN = r"unsupported|not support|unknown|unrecognized|not permitted|not allowed|cannot both"
+_HARMLESS = "Reply with the letter A."
 _DISPENSABLE = ("top_p", "temperature", "seed")
 
 
@@ -58,9 +61,9 @@ class Calls:
             self._failing.clear()
 
     def failed(self, asked: object, reason: str) -> Status:
-        """One prompt that fails in every round is counted once, so it cannot stop a run."""
+        """On a server that works, a prompt that fails in every round is counted only once."""
         with self._lock:
-            self._failing.add(asked)
+            self._failing.add(asked if self._has_answered else object())
             if len(self._failing) < IN_A_ROW:
                 return "failed"
             self._failing.clear()
@@ -103,14 +106,24 @@ class Calls:
             raise InputError(
                 f'{server} will not give log-probabilities for "{self._name}" ({fault}). '
                 + SAMPLE_INSTEAD
+                + " If it only lists fewer, set options = { top_logprobs = 5 }."
             )
         if fault.code < 400 or fault.code in (404, 405):
             raise InputError(
                 f'{server} has no chat model "{self._name}" ({fault}). Check the model\'s name, '
                 'and "url" under [engine], which usually ends in /v1.'
             )
-        if not self._has_answered:
+        names_option = any(fault.mentions(rf"\b{re.escape(field)}\b") for field in self._options)
+        if not self._has_answered and (names_option or not self._takes(body)):
             raise InputError(
                 f'{server} rejects the request for "{self._name}" ({fault}). Check the model\'s '
                 'name, the key\'s permissions, and "options" under [engine].'
             )
+
+    def _takes(self, body: Mapping[str, Any]) -> bool:
+        """Whether the request passes with another prompt. One bad prompt must not bar resuming."""
+        with self._lock:
+            if not self._has_answered:
+                reply = self._link.call("chat/completions", {**body, "messages": turn(_HARMLESS)})
+                self._has_answered = not isinstance(reply, Fault)
+            return self._has_answered

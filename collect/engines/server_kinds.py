@@ -55,15 +55,17 @@ def identify(link: Link, name: str, options: Mapping[str, Any], *, patient: bool
     if link.is_openai:
         return Served(limit_field="max_completion_tokens", seeds=2**63)
     ask = partial(_ask, link, patient=patient)
-    cards = _by("id", ask("models").get("data"))
+    cards = _by("id", ask("models", optional=patient).get("data"))
     owners = [card.get("owned_by") for card in cards.values()]
     if "vllm" in owners:
         return _vllm(link, name, _card(link, name, cards), options)
     if "llamacpp" in owners:
         return _llama_cpp(link, ask, name, cards, options)
     # Every name on Ollama has a tag.
-    if all(":" in served for served in cards) and "models" in (tags := ask("/api/tags")):
-        return _ollama(link, ask, name, _by("name", tags["models"]))
+    if cards and all(":" in served for served in cards):
+        tags = _by("digest", ask("/api/tags", optional=patient).get("models"))
+        if tags:
+            return _ollama(link, ask, name, _by("name", list(tags.values())))
     return Served()
 
 
@@ -150,11 +152,18 @@ def _ollama(link: Link, ask: Ask, name: str, cards: dict[str, Json]) -> Served:
     )
 
 
-def _ask(link: Link, path: str, body: Json | None = None, *, patient: bool) -> Json:
-    """Nothing where there is no such page. A passing fault must not pass for another server."""
+def _ask(
+    link: Link, path: str, body: Json | None = None, *, patient: bool, optional: bool = False
+) -> Json:
+    """Nothing where there is no such page. A passing fault must not pass for another server.
+
+    A small server may crash on an `optional` page that it lacks, at every retry.
+    """
     reply = link.call(path, body, patient=patient)
     if not isinstance(reply, Fault):
         return reply
+    if optional and reply.code in (0, 500) and not reply.mentions("timeout"):
+        return {}
     if reply.code in (0, 408) or (reply.code >= 500 and reply.code != 501):
         raise StoppedError(f"The server at {link.url} is failing ({reply}). Mend it, then {RESUME}")
     return {}

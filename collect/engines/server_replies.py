@@ -2,10 +2,20 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, field_validator
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from collect.engines.base import Status
 
@@ -14,19 +24,54 @@ _THOUGHT = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 _PLACEHOLDER = -9999
 # Servers work in single precision, so their probabilities can sum to a little over 1.
 _ROUNDING = 1e-5
+# Around a letter in its token: a space as tokenizers write it, or a label's punctuation.
+_AROUND = " ▁Ġ\n().:*"
 
 
 def _at(key: str, *path: str | int, default: Any = None) -> Any:
     return Field(default, validation_alias=AliasPath(key, *path))
 
 
+def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """An odd extra must not void a reply that was paid for."""
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+_Count = Annotated[NonNegativeInt | None, WrapValidator(_or_none)]
+
+
 class _Token(BaseModel):
-    token: str
-    logprob: Annotated[float, Field(le=_ROUNDING)] | None = None
+    token: str = ""
+    logprob: Annotated[float, Field(le=1e-3)] | None = None
 
 
-class _Position(_Token):
+class _Position(BaseModel):
+    """What a server says of a reply's first token."""
+
+    token: str = ""
     top_logprobs: list[_Token] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_shape(cls, logprobs: Any) -> Any:
+        """Positions in "content", in a bare list, or in columns as the older completions have."""
+        match logprobs:
+            case {"content": [first, *_]} | [first, *_]:
+                pass
+            case {"tokens": [token, *_], "top_logprobs": [top, *_]}:
+                first = {"token": token, "top_logprobs": top}
+            case {"top_logprobs": [top, *_]}:
+                first = {"top_logprobs": top}
+            case _:
+                return {}
+        match first:
+            case {"top_logprobs": dict(top)}:
+                listed = [{"token": token, "logprob": log} for token, log in top.items()]
+                return first | {"top_logprobs": listed}
+        return first
 
 
 class _Message(BaseModel):
@@ -48,10 +93,10 @@ class Completion(BaseModel):
 
     message: _Message = _at("choices", 0, "message", default=...)
     finish_reason: str | None = _at("choices", 0, "finish_reason")
-    first: _Position | None = _at("choices", 0, "logprobs", "content", 0)
-    prompt_tokens: int | None = _at("usage", "prompt_tokens")
-    answer_tokens: int | None = _at("usage", "completion_tokens")
-    reasoning_tokens: int | None = _at("usage", "completion_tokens_details", "reasoning_tokens")
+    first: Annotated[_Position | None, WrapValidator(_or_none)] = _at("choices", 0, "logprobs")
+    prompt_tokens: _Count = _at("usage", "prompt_tokens")
+    answer_tokens: _Count = _at("usage", "completion_tokens")
+    reasoning_tokens: _Count = _at("usage", "completion_tokens_details", "reasoning_tokens")
 
     @property
     def text(self) -> str:
@@ -67,7 +112,7 @@ class Completion(BaseModel):
     def status(self) -> Status:
         if self.message.refusal or self.finish_reason in ("content_filter", "refusal"):
             return "refused"
-        if self.finish_reason in ("length", "model_length"):
+        if self.finish_reason in ("length", "model_length", "max_tokens"):
             return "cut off"
         broken = self.finish_reason in ("error", "abort", "insufficient_system_resource")
         return "failed" if broken or self.message.content is None else "answered"
@@ -80,7 +125,7 @@ class Completion(BaseModel):
         return [(token, log) for token, log in given if log > _PLACEHOLDER]
 
     def letter_scores(self, letters: Sequence[str]) -> tuple[list[float], list[int]]:
-        """Each letter's log-probability, with or without a space, and which are only bounds.
+        """Each letter's log-probability, over its spellings, and which are only bounds.
 
         A letter that is absent has two spellings, neither likelier than any token listed, and
         together no likelier than all that is not listed.
@@ -89,10 +134,11 @@ class Completion(BaseModel):
         # vLLM lists the token that it drew, however unlikely, so that one bounds nothing.
         drawn = self.first.token if self.first else None
         least = min([log for token, log in listed if token != drawn], default=0)
-        unlisted = max(1 - sum(math.exp(log) for _, log in listed), 0) + _ROUNDING
+        # Where those listed sum to more than 1, the excess shows how roughly they were given.
+        unlisted = abs(1 - sum(math.exp(log) for _, log in listed)) + _ROUNDING
         bound = min(math.log(2) + least, math.log(unlisted), 0)
         spelt = [
-            [log for token, log in listed if token.lstrip(" ▁Ġ") == letter] for letter in letters
+            [log for token, log in listed if token.strip(_AROUND) == letter] for letter in letters
         ]
         absent = [index for index, logs in enumerate(spelt) if not logs]
         return [_log_sum(logs) if logs else bound for logs in spelt], absent

@@ -108,6 +108,69 @@ def test_a_bound_is_never_below_the_truth():
     assert bounded > 100
 
 
+TOP = {"A": math.log(0.5), "A.": math.log(0.1), "(B": math.log(0.3), "C": math.log(0.1)}
+LISTED = [{"token": token, "logprob": log} for token, log in TOP.items()]
+SHAPES = {
+    "no drawn token": {"content": [{"top_logprobs": LISTED}]},
+    "a mapping": {"content": [{"token": "A", "top_logprobs": TOP}]},
+    "a bare list": [{"token": "A", "top_logprobs": LISTED}],
+    "columns": {"tokens": ["A"], "top_logprobs": [TOP]},
+}
+
+
+def bare(logprobs, **more):
+    return mock.Raw(200, {"choices": [{"message": {"content": "A"}, "logprobs": logprobs}], **more})
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_log_probabilities_are_read_in_other_shapes(serve, shape):
+    _, engine = serve(MockServer(faults=[bare(SHAPES[shape])]))
+    assert list(map(math.exp, scored(engine).log_probabilities)) == pytest.approx([0.6, 0.3, 0.1])
+
+
+@pytest.mark.parametrize("log", [math.nan, 3.5, "high"])
+def test_odd_extras_give_no_scores_and_void_no_text(serve, log):
+    odd = bare([{"top_logprobs": {"A": log}}], usage={"prompt_tokens": -1, "completion_tokens": ""})
+    _, engine = serve(MockServer(faults=[odd, None, odd]))
+    reply = said(engine)
+    assert (reply.text, reply.status, reply.prompt_tokens > 0) == ("A", "answered", True)
+    assert [scored(engine).status for _ in range(2)] == ["answered", "failed"]
+
+
+def test_rough_log_probabilities_do_not_make_an_absent_option_impossible():
+    reply = Completion.model_validate(completion("A", top=[("A", -0.1), ("B", -1.0)]).body)
+    logs, absent = reply.letter_scores(LETTERS)
+    assert (absent, math.exp(logs[2]) > 0.1) == ([2], True)
+
+
+@pytest.mark.parametrize(
+    "page", [mock.SERVER_ERROR, mock.DROPPED, mock.Raw(200, {"models": [{"name": "mock"}]})]
+)
+def test_a_server_needs_no_page_but_completions(serve, page):
+    server, engine = serve()
+    usual = server.respond
+    server.respond = lambda path, *rest: usual(path, *rest) if "chat" in path else page
+    assert (engine.revision, said(engine).status) == ("unversioned", "answered")
+
+
+def test_one_rejected_prompt_is_missing_even_if_it_is_asked_first(serve):
+    def fault(body):
+        return error(400, "No") if body["messages"][0]["content"] == SAMPLE.prompt else None
+
+    _, engine = serve(MockServer(fault=fault))
+    assert said(engine).status == "failed"
+    _, engine = serve(MockServer(fault=lambda body: error(400, "No")))
+    with pytest.raises(InputError, match="rejects the request"):
+        said(engine)
+
+
+def test_a_server_that_never_answers_stops_even_a_study_of_one_prompt(serve):
+    _, engine = serve(MockServer(fault=lambda body: mock.SERVER_ERROR))
+    assert {scored(engine).status for _ in range(7)} == {"failed"}
+    with pytest.raises(StoppedError, match="8 calls in a row"):
+        scored(engine)
+
+
 def test_words_cannot_be_scored(serve):
     server, engine = serve()
     with pytest.raises(InputError, match=r'answers = "letters".*replies = "sampled"'):
@@ -202,7 +265,6 @@ FAULTS = {
     "dropped connection": (mock.DROPPED, "failed"),
     "no choices": (mock.Raw(200, {"choices": []}), "failed"),
     "error under 200": (error(200, "Upstream failed"), "failed"),
-    "not a number": (completion("A", top=[("A", math.nan)]), "failed"),
     "refusal": (mock.REFUSAL, "refused"),
     "filtered reply": (completion("A", "content_filter"), "refused"),
     "filtered prompt": (error(400, "No", code="content_filter"), "refused"),
