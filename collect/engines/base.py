@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-# Only "failed" may be different the next time, so it alone is never cached.
 Status = Literal["answered", "failed", "refused", "cut off", "too long", "unparseable"]
 
 

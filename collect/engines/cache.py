@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from collect.engines.base import Engine, Reply, Request, Sample, Scores
 from collect.engines.store import Store
+from collect.engines.wrapper import Wrapper
 from meanfield.data.cache import cache_folder
 
 # The format is in the name, so that releases with different formats can share a folder.
@@ -22,11 +23,11 @@ Got = TypeVar("Got", Scores, Reply)
 Value = TypeVar("Value")
 
 
-class CachedEngine:
+class CachedEngine(Wrapper):
     """Remembers `engine`'s replies on disk, by model, revision, settings and all that was asked.
 
     Token counts are remembered only if `engine.exact_counts` is true, which says that its name,
-    revision and settings fix them. An engine that wraps another should pass that attribute on.
+    revision and settings fix them.
 
     Args:
         engine: What is asked on a miss. `close` leaves it open.
@@ -37,34 +38,22 @@ class CachedEngine:
     def __init__(
         self, engine: Engine, folder: Path | None = None, *, read_only: bool = False
     ) -> None:
-        self._engine = engine
+        super().__init__(engine)
         self._store = Store(Path(folder or cache_folder()) / FILE, read_only=read_only)
         self._unsaved_counts: dict[str, str] = {}
 
-    @property
-    def name(self) -> str:
-        return self._engine.name
-
-    @property
-    def revision(self) -> str:
-        return self._engine.revision
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        return self._engine.settings
-
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
-        return self._answer("score", requests, self._engine.score, _scores)
+        return self._answer("score", requests, self.engine.score, _scores)
 
     def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
-        return self._answer("sample", samples, self._engine.generate, _reply)
+        return self._answer("sample", samples, self.engine.generate, _reply)
 
     def count_tokens(self, prompt: str) -> int:
-        return self._count("count_tokens", [prompt], lambda: self._engine.count_tokens(prompt))
+        return self._count("count_tokens", [prompt], lambda: self.engine.count_tokens(prompt))
 
     def spare_tokens(self, asked: Request | Sample) -> int:
         fields = asked if isinstance(asked, Request) else [asked.prompt, asked.max_tokens]
-        return self._count("spare_tokens", fields, lambda: self._engine.spare_tokens(asked))
+        return self._count("spare_tokens", fields, lambda: self.engine.spare_tokens(asked))
 
     def close(self) -> None:
         """Close the file, but not the engine."""
@@ -96,7 +85,7 @@ class CachedEngine:
 
     def _count(self, kind: str, fields: Sequence[Any], count: Callable[[], int]) -> int:
         """Counts are cheap to lose, so they are saved many at a time."""
-        if not getattr(self._engine, "exact_counts", False):
+        if not self.exact_counts:
             return count()
         (key,) = self._keys(kind, [fields])
         if key in self._unsaved_counts:

@@ -1,16 +1,17 @@
 """Copies of an engine on a Ray cluster, behind the same interface."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from collect.engines.base import Engine, Reply, Request, Sample, Scores
 from collect.engines.cluster import connection
 from collect.engines.pool import Pool, no_room
+from collect.engines.wrapper import Wrapper
 from meanfield.data.errors import InputError, notice
 
 
-class RayEngine:
+class RayEngine(Wrapper):
     """Shares each batch among replicas. One that dies is restarted, and its work is done again.
 
     Args:
@@ -38,27 +39,12 @@ class RayEngine:
         for key, amount in {"cpus": cpus, "gpus": gpus or 0}.items():
             if not amount >= 0 or (amount > 1 and amount % 1):
                 raise InputError(f'"{key}" is {amount}. Give a whole number, or a fraction of one.')
-        self._make, self._plain = make, make()
+        super().__init__(make())
+        self._make = make
         self._replicas, self._address, self._patience = replicas, address, patience
         self._cpus, self._gpus = cpus, gpus
         self._pool: Pool | None = None
         self._open = contextlib.ExitStack()
-
-    @property
-    def name(self) -> str:
-        return self._plain.name
-
-    @property
-    def revision(self) -> str:
-        return self._plain.revision
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        return self._plain.settings
-
-    @property
-    def exact_counts(self) -> bool:
-        return getattr(self._plain, "exact_counts", False)
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
         return self._share("score", requests)
@@ -66,17 +52,11 @@ class RayEngine:
     def generate(self, samples: Sequence[Sample]) -> Iterator[dict[Sample, Reply]]:
         return self._share("generate", samples)
 
-    def count_tokens(self, prompt: str) -> int:
-        return self._plain.count_tokens(prompt)
-
-    def spare_tokens(self, asked: Request | Sample) -> int:
-        return self._plain.spare_tokens(asked)
-
     def close(self) -> None:
         """End the replicas, and a cluster that was started for them."""
         self._pool = None
         self._open.close()
-        self._plain.close()
+        self.engine.close()
 
     def _share(self, method: str, batch: Sequence[Any]) -> Iterator[dict[Any, Any]]:
         if not batch:
@@ -101,4 +81,4 @@ class RayEngine:
             raise InputError(f'{no_room(self.name, needs)}. Lower the engine\'s "cpus" or "gpus".')
         if room < self._replicas:
             notice(f"The Ray cluster has room for {room} of {self._replicas} replicas at present.")
-        return Pool(ray, self._make, self._plain, count, needs, self._patience)
+        return Pool(ray, self._make, self.engine, count, needs, self._patience)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 
 from collect.engines.base import Request, Sample, StoppedError
@@ -108,10 +109,13 @@ def cluster():
 
 
 def test_it_listens_on_loopback_alone_and_has_no_dashboard(cluster):
-    commands = [" ".join(process.cmdline()[:3]) for process in cluster]
+    commands, hosts = [], set()
+    for process in cluster:
+        with contextlib.suppress(psutil.NoSuchProcess):  # Ray ends idle workers when it likes.
+            commands.append(" ".join(process.cmdline()[:3]))
+            hosts |= {each.laddr.ip for each in process.net_connections()}
     assert any("raylet" in command for command in commands)
     assert not any("dashboard.py" in command for command in commands)
-    hosts = {each.laddr.ip for process in cluster for each in process.net_connections()}
     assert hosts
     assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
 
