@@ -1,7 +1,11 @@
 """`meanfield run`: a study in, a report out."""
 
+import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import typer
@@ -16,10 +20,15 @@ from collect.cli.collect import (
     collect,
 )
 from meanfield.cli.fit import require_replaceable
+from meanfield.cli.main import main
 from meanfield.cli.output import JsonOption, progress
 from meanfield.cli.report import REPORT, print_summary
 
 _SECONDS_TO_STOP = 3
+_SECONDS_BETWEEN_LOOKS = 0.1
+_START = (
+    "import os; parent = os.getppid(); from collect.cli.run import as_child_of; as_child_of(parent)"
+)
 
 
 def run(
@@ -62,11 +71,11 @@ def run(
 
 
 def _collect(study: Path | None, out: Path, options: list[str]) -> int:
-    """Collect in a child process, which shows its own progress and errors. Returns its status."""
+    """Collect in a child process, which says all that it has to on stderr. Returns its status."""
     # -P keeps a user's own collect.py, in the current folder, from being taken for the package.
-    command = [sys.executable, "-P", "-m", "meanfield.cli", "collect", f"--out={out}", *options]
+    command = [sys.executable, "-P", "-c", _START, "collect", f"--out={out}", *options]
     arguments = [] if study is None else ["--", str(study)]
-    child = subprocess.Popen([*command, *arguments], stdout=subprocess.DEVNULL)
+    child = subprocess.Popen([*command, *arguments], stdout=2)
     try:
         status = child.wait()
     except KeyboardInterrupt:
@@ -81,6 +90,18 @@ def _collect(study: Path | None, out: Path, options: list[str]) -> int:
         )
         return 128 - status
     return status
+
+
+def as_child_of(parent: int) -> None:
+    """The child's command line. It ends when `parent` does, or it would go on spending unseen."""
+
+    def follow() -> None:
+        while os.getppid() == parent:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=follow, daemon=True).start()
+    main()
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:

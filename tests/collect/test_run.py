@@ -2,12 +2,14 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
 import meanfield as mf
 from collect.cli import run as verb
 from meanfield.cli.main import main
+from tests.collect.mock_server import TIME_OUT, MockServer
 from tests.collect.scripts import STUDY
 from tests.report.logs import collected
 
@@ -91,3 +93,14 @@ def test_an_interruption_leaves_no_child_and_says_how_to_resume(run, monkeypatch
     assert (code, out) == (status, "")
     assert "Run the same command to resume." in err
     assert children[0].returncode is not None
+
+
+def test_killing_the_command_ends_its_child_too(tmp_path):
+    asked = threading.Event()
+    with MockServer(model="scripted", fault=lambda body: asked.set() or TIME_OUT) as server:
+        (tmp_path / "study.toml").write_text(f'{STUDY}[engine]\nurl = "{server.url}"')
+        command = [sys.executable, "-m", "meanfield.cli", "run", "study.toml", "--out=run"]
+        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+            assert asked.wait(60)
+            process.kill()
+            process.communicate(timeout=30)  # The child holds this pipe open while it lives.
