@@ -104,6 +104,7 @@ def _with_budget(study: "Study", **limits: float | None) -> "Study":
 def _collect(study: "Study", out: Path, json: bool) -> None:
     from collect.studies.runner import run_study
     from collect.studies.summary import summarise
+    from meanfield.data.runs import by_status
 
     with progress("Collecting") as advance:
         run = run_study(study, out.expanduser(), progress=advance)
@@ -111,12 +112,14 @@ def _collect(study: "Study", out: Path, json: bool) -> None:
     if json:
         print_json({"folder": out, **found._asdict(), "spent": vars(found.spent)})
         return
-    spent, sizes = found.spent, f"{found.runs} runs, {found.decisions} decisions"
-    print(f"{out}: {sizes}, {found.distinct_prompts} distinct prompts.")
+    spent, runs = found.spent, f"{found.runs} run{'s' * (found.runs > 1)}"
+    print(f"{out}: {runs}, {found.decisions} decisions, {found.distinct_prompts} distinct prompts.")
     cost = f", and cost {spent.cost:,.4g}" if spent.cost else ""
     print(f"It took {spent.calls:,} model calls and {spent.tokens:,} tokens{cost}.")
     if found.missing:
-        print(f"Missing: {', '.join(f'{n:,} {status}' for status, n in found.missing.items())}.")
+        print(f"Missing: {by_status(found.missing)}.")
+    if found.missing_rationales:
+        print(f"Missing rationales: {by_status(found.missing_rationales)}.")
     print_table(found.final_shares, "Final share of each state, over all questions and seeds:")
 
 

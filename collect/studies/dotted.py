@@ -16,6 +16,11 @@ def flattened(tables: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def column(key: str) -> str:
+    """What the log calls a key of the grid. "prompt" is taken, by the prompts themselves."""
+    return "prompt_settings" if key == "prompt" else key.replace(".", "_")
+
+
 def with_values(content: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `content` with these keys set, whole tables first. Entries count from 1."""
     result = dict(content)

@@ -52,10 +52,9 @@ def make_engine(source: Source) -> Engine:
         return ServerEngine(name, revision, **settings.model_dump(include={*keys, "options"}))
 
     make: Callable[[], Engine] = partial(LocalEngine, name, revision)
-    if settings.kind != "transformers":
-        if settings.kind == "vllm" or suits(name, revision):
-            own = settings.model_dump(include={"tensor_parallel", "options"})
-            make = partial(VllmEngine, name, revision, **own)
+    if settings.kind == "vllm" or (settings.kind == "auto" and suits(name, revision)):
+        own = settings.model_dump(include={"tensor_parallel", "options"})
+        make = partial(VllmEngine, name, revision, **own)
     if settings.ray is None:
         return make()
     from collect.engines.replicas import RayEngine

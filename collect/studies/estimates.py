@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from collect.studies.screening import is_checked, screen
 from collect.studies.study import Study
 from meanfield.data.errors import InputError, notice
 from meanfield.data.notices import ignoring
+from meanfield.data.run_writer import require_same
 from meanfield.data.runs import is_run_folder, read_run
 from meanfield.data.spending import Spending
 
@@ -47,12 +49,13 @@ def estimate(
     grid = Grid(study)
     sources, stored = grid.sources, None
     if out is not None and is_run_folder(out):
-        stored = read_run(out, check=False)
+        stored = read_run(out, check=False).without_torn_part()
         resuming.require_same_study(out, grid, stored.manifest["study"])
+        require_same(out, stored.manifest["study"], grid.agents(), grid.edges())
         sources = resuming.pinned(sources, stored.manifest)
     bare, account = bare_engines(sources, engine), Account(Budget())
     stand_ins = {key: _StandIn(bare[key], source, grid.setups) for key, source in sources.items()}
-    labels = {voice.model: voice.engine for setup in grid.setups for voice in setup.voices}
+    keys = {(setup.run, v.model): v.engine for setup in grid.setups for v in setup.voices}
     decisions = dict.fromkeys(sources, 0)
     with in_use(stand_ins, sources, account, read_only=True) as engines:
         conversations = list(map(Conversation, grid.setups, capacities(grid.setups, engines)))
@@ -64,9 +67,9 @@ def estimate(
         for stand_in in stand_ins.values():
             stand_in.unshared += stand_in.scored  # the check's calls are in no batch
         for batch in batches(conversations, engines, progress):
-            for label, count, scored in _by_model(batch, study):
-                decisions[labels[label]] += count
-                stand_ins[labels[label]].unshared += scored
+            for asked, count, scored in _by_run_and_model(batch, study):
+                decisions[keys[asked]] += count
+                stand_ins[keys[asked]].unshared += scored
 
     rows = []
     for key, source in sources.items():
@@ -81,14 +84,15 @@ def estimate(
     return pd.DataFrame(rows).set_index("model")
 
 
-def _by_model(batch: pa.Table, study: Study) -> Iterator[tuple[str, int, Spending]]:
-    """Each model's decisions, and what its scored ones would take if each were a call."""
+def _by_run_and_model(batch: pa.Table, study: Study) -> Iterator[tuple[Any, int, Spending]]:
+    """How many decisions each has, and what its scored ones would take if each were a call."""
     chance = f"p_{study.questions[0].states[0]}"
-    rows = batch.select(["model", chance, "prompt_tokens", "answer_tokens"]).to_pandas()
-    for label, own in rows.groupby("model"):
-        scored = own.dropna(subset=chance)
-        read, written = scored[["prompt_tokens", "answer_tokens"]].sum().tolist()
-        yield str(label), len(own), Spending(len(scored), read, written)
+    rows = batch.select(["run", "model", chance, "prompt_tokens", "answer_tokens"]).to_pandas()
+    calls = rows.pop(chance).notna().astype(int)
+    tokens = rows[["prompt_tokens", "answer_tokens"]].mul(calls, axis=0)
+    amounts = pd.DataFrame({"decisions": 1, "calls": calls}).join(tokens)
+    for asked, count, *scored in amounts.groupby([rows["run"], rows["model"]]).sum().itertuples():
+        yield asked, count, Spending(*scored)
 
 
 class _StandIn(Wrapper):

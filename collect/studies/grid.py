@@ -11,6 +11,7 @@ from jaxtyping import Int
 from collect.protocols.answering import Voice
 from collect.protocols.network import Setup
 from collect.protocols.schedules import Network, Turns, schedule
+from collect.studies.dotted import column
 from collect.studies.engines import Source, source_of
 from collect.studies.placement import deal
 from collect.studies.study import Study
@@ -52,7 +53,7 @@ class Grid:
         """The columns on which an agent's law may depend."""
         models = {voice.model for setup in self.setups for voice in setup.voices}
         keys = [key for key in self.study.grid if key.split(".")[0] in _OF_THE_AGENT]
-        return ["context", *["model"] * (len(models) > 1), *map(_column, keys)]
+        return ["context", *["model"] * (len(models) > 1), *map(column, keys)]
 
     def agents(self) -> pd.DataFrame:
         frames, with_model = [], "model" in self.traits
@@ -81,7 +82,7 @@ class Grid:
         voices = self._voices(study)
         models = {member.label: member.share or 0.0 for member in study.members}
         suffix = "".join(f" {key}={value}" for key, value in point.items())
-        columns = {_column(key): point[key] for key in point if key not in ("model", "clock")}
+        columns = {column(key): point[key] for key in point if key not in ("model", "clock")}
         for question, u, seed in product(study.questions, study.u, study.seeds):
             network, ranking, turns = self._layout(study, seed)
             contexts, part = question.contexts(study.contexts), study.level("passage", u)
@@ -122,10 +123,6 @@ class Grid:
             turns = schedule(network, study.clock, study.rounds, _stream(seed, "turns"))
             self._layouts[key] = _Layout(network, ranking, turns)
         return self._layouts[key]
-
-
-def _column(key: str) -> str:
-    return key.replace(".", "_")
 
 
 def _stream(seed: int, purpose: str) -> np.random.Generator:

@@ -12,7 +12,7 @@ from collect.engines.base import Engine
 from collect.engines.vllm_engine import ONLY_SPEED
 from collect.studies.engines import Source
 from collect.studies.grid import Grid
-from meanfield.data.errors import InputError
+from meanfield.data.errors import InputError, notice
 from meanfield.data.run_writer import another_study
 from meanfield.data.runs import read_run
 
@@ -96,13 +96,20 @@ def model_records(sources: Mapping[str, Source], engines: Mapping[str, Engine]) 
 def require_same_models(
     out: str | os.PathLike[str], now: Mapping[str, Any], stored: Mapping[str, Any]
 ) -> None:
-    """Refuse to go on with other weights. Both arguments are manifests."""
+    """Refuse other weights, and point out another device or engine. Compares two manifests."""
     if now["model"]["revision"] != stored["model"]["revision"]:
         raise InputError(
             f'The model "{now["model"]["name"]}" has changed since {out} was begun, from revision '
             f"{stored['model']['revision']} to {now['model']['revision']}. "
             "Collect into another folder."
         )
+    for was, model in zip(stored.get("models", ()), now["models"], strict=False):
+        there, here = was["settings"], model["settings"]
+        if changes := [_describe(*found) for found in _differences(there, here, here, ("engine",))]:
+            notice(
+                f'"{model["name"]}" is run otherwise than when {out} was begun, which can change '
+                f"its replies: {'; '.join(changes)}."
+            )
 
 
 def versions() -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -20,7 +20,14 @@ from collect.studies.lengths import capacities
 from collect.studies.screening import is_checked, screen
 from collect.studies.study import Study
 from meanfield.data.run_writer import require_same, require_vacant, write_run
-from meanfield.data.runs import Run, is_run_folder, read_manifest, read_run
+from meanfield.data.runs import (
+    Run,
+    by_status,
+    is_run_folder,
+    lost_rationales,
+    read_manifest,
+    read_run,
+)
 from meanfield.data.spending import Ledger
 
 _LARGE = 200_000
@@ -34,7 +41,7 @@ _CONTROLS = {
 }
 _MENDS = {
     "failed": "Check the server, and run the same command to go on.",
-    "cut off": 'Raise "reply_tokens" or "thought_tokens", and collect into another folder.',
+    "cut off": 'Raise "reply_tokens", "thought_tokens" or "rationale", and use another folder.',
 }
 
 
@@ -87,8 +94,8 @@ def run_study(
                 catch_up(conversations, writer.stored(part, REPLAYED), str(out))
             if is_checked(grid) and not writer.parts:
                 screen(grid.setups, engines, release)
-            for batch in batches(conversations, engines, progress, release):
-                _require_answers(batch, study.max_missing)
+            collected = batches(conversations, engines, progress, release)
+            for batch in _fit_to_log(collected, study.max_missing, account):
                 writer.append(batch)
     return read_run(out, check=grid.decisions <= _LARGE)
 
@@ -105,17 +112,46 @@ def check_study(study: Study, *, engine: Given = None) -> pd.DataFrame:
         return screen(grid.setups, engines, lambda key: bare[key].close())
 
 
-def _require_answers(batch: pa.Table, most: float) -> None:
-    """Stop rather than pay for a log that is mostly holes."""
+def _fit_to_log(collected: Iterable[pa.Table], most: float, account: Account) -> Iterator[pa.Table]:
+    """The batches, with one whose calls failed held back until a later call has been answered.
+
+    Failures may be the start of an outage. If the run stops first, resuming makes them again.
+    """
+    held: list[pa.Table] = []
+    paid = 0
+    for batch in collected:
+        _require_answers(batch, most)
+        if account.spent.calls > paid or sum(map(len, held)) > _LARGE:
+            yield from held
+            held = []
+        paid = account.spent.calls
+        if held or any("failed" in missing for missing, _ in _missing(batch).values()):
+            held.append(batch)
+        else:
+            yield batch
+    yield from held
+
+
+def _missing(batch: pa.Table) -> dict[str, tuple[Counter[str], int]]:
+    """Of replies and of rationales: the statuses of those missing, and how many were asked for."""
     statuses = batch["status"].value_counts().to_pylist()
     missing = Counter({s["values"]: s["counts"] for s in statuses if s["values"] != "answered"})
-    if missing.total() >= _TELLING and missing.total() > most * len(batch):
-        counts = ", ".join(f"{count:,} {status}" for status, count in missing.most_common())
-        mend = _MENDS.get(missing.most_common(1)[0][0], "Try another model or prompt.")
-        raise StoppedError(
-            f"Stopped: {missing.total():,} of a batch's {len(batch):,} replies are missing "
-            f'({counts}). {mend} To log them as missing instead, raise "max_missing" in the study.'
-        )
+    found = {"replies": (missing, len(batch))}
+    if "message" in batch.column_names:
+        found["rationales"] = (lost_rationales(batch), len(batch["message_status"].drop_null()))
+    return found
+
+
+def _require_answers(batch: pa.Table, most: float) -> None:
+    """Stop rather than pay for a log that is mostly holes."""
+    for what, (missing, asked) in _missing(batch).items():
+        if missing.total() >= _TELLING and missing.total() > most * asked:
+            mend = _MENDS.get(missing.most_common(1)[0][0], "Try another model or prompt.")
+            raise StoppedError(
+                f"Stopped: {missing.total():,} of a batch's {asked:,} {what} are missing "
+                f"({by_status(missing)}). {mend} To log them as missing instead, raise "
+                '"max_missing" in the study.'
+            )
 
 
 def _manifest(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -95,7 +96,11 @@ class Study(Settings):
                 raise ValueError(f'"{key}" cannot be in the grid. Set it outside [grid].')
             if not isinstance(values, list) or not values:
                 raise ValueError(f'"{key}" in the grid should be a list of the values to try.')
-            _require_distinct(f'in the grid, "{key}" = {value!r}' for value in values)
+            if twice := [value for i, value in enumerate(values) if values.index(value) < i]:
+                raise ValueError(
+                    f'in the grid, "{key}" = {twice[0]!r} is given twice. Give each once.'
+                )
+        grid = _with_whole_files(grid, given.get("questions", {}))
         usual = {"graph": {"family": "power-law"}}
         return with_values(usual | given, {key: values[0] for key, values in grid.items()}) | {
             "grid": grid
@@ -190,6 +195,22 @@ class Study(Settings):
 
 
 _NOT_IN_A_GRID = ("u", "seeds", "control", "grid", "check", "max_missing", "budget")
+
+
+def _with_whole_files(grid: dict[str, Any], questions: Any) -> dict[str, Any]:
+    """The grid with keys such as "questions.limit" made into a list of whole [questions] tables.
+
+    A study holds the questions that it read, and no longer the table that named their file.
+    """
+    of_a_file = [["questions", field] for field in QuestionFile.model_fields]
+    keys = [key for key in grid if key.split(".")[:2] in of_a_file]
+    if not keys:
+        return grid
+    tables = []
+    for file, *values in product(grid.get("questions", [questions]), *(grid[k] for k in keys)):
+        whole = {"questions": {"path": file} if isinstance(file, str) else file}
+        tables.append(with_values(whole, dict(zip(keys, values, strict=True)))["questions"])
+    return {key: grid[key] for key in grid if key not in keys} | {"questions": tables}
 
 
 def _require_distinct(names: Iterable[object]) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow.compute as pc
 
+from collect.studies.dotted import column
 from meanfield.data.runs import Run
 from meanfield.data.spending import Ledger, Spending
 
@@ -16,13 +17,13 @@ class Summary(NamedTuple):
     decisions: int
     distinct_prompts: int
     missing: dict[str, int]
+    missing_rationales: dict[str, int]
     spent: Spending
     final_shares: pd.DataFrame
 
 
 def summarise(run: Run) -> Summary:
-    grid = [key.replace(".", "_") for key in run.manifest["study"].get("grid", {})]
-    by = [*grid, "u"]
+    by = [*map(column, run.manifest["study"].get("grid", {})), "u"]
     rows = run.columns("transitions", ["run", "agent", "to", "status", *by]).to_pandas()
     last = rows.drop_duplicates(["run", "agent"], keep="last")
     shares = last.groupby(by)["to"].value_counts(normalize=True).unstack(fill_value=0.0)
@@ -34,6 +35,7 @@ def summarise(run: Run) -> Summary:
         decisions=len(rows),
         distinct_prompts=len(prompts),
         missing=rows["status"].value_counts().drop("answered", errors="ignore").to_dict(),
+        missing_rationales=run.missing_rationales,
         spent=sum(Ledger(run.path).read().values(), Spending()),
         final_shares=shares.reindex(columns=run.manifest["states"], fill_value=0.0).rename_axis(
             columns=None

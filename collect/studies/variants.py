@@ -12,6 +12,7 @@ from meanfield.data.errors import InputError, listing
 from meanfield.data.notices import ignoring
 
 _LONGEST_LABEL = 60
+_OF_ENGINES = ("engine", "models")
 
 
 class Variant(NamedTuple):
@@ -47,7 +48,9 @@ def _variant(study: Study, places: tuple[int, ...]) -> Variant:
         with ignoring():  # those of the first point have been given
             return Variant(Study.model_validate(content, context={"folder": study.folder}), point)
     except ValueError as error:
-        place = ", ".join(f"{key} = {value}" for key, value in point.items())
+        # An engine's value may have been refused for holding a secret.
+        hidden = {key: f"#{i + 1}" for key, i in chosen.items() if key.startswith(_OF_ENGINES)}
+        place = ", ".join(f"{key} = {value}" for key, value in (point | hidden).items())
         problem = explain(error) if isinstance(error, ValidationError) else f": {error}"
         raise InputError(f"at the grid's point {place}{problem}") from None
 
@@ -55,7 +58,7 @@ def _variant(study: Study, places: tuple[int, ...]) -> Variant:
 def _labels(values: list[Any]) -> list[Any]:
     """Values as a column can hold them: numbers and flags as they are, the rest as short text."""
     kinds = set(map(type, values))
-    if kinds in ({int}, {bool}):
+    if kinds in ({int}, {bool}) and max(map(abs, values)) < 2**63:
         return values
     if kinds <= {int, float}:
         return [float(value) for value in values]

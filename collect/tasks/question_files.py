@@ -1,10 +1,14 @@
-"""Questions from a user's table: CSV, a workbook, JSON or JSON Lines, with a row for each."""
+"""Questions from a user's table: CSV, a workbook, Parquet, JSON or JSON Lines, one a row."""
 
+import ast
+import contextlib
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationError
 
@@ -13,7 +17,7 @@ from collect.tasks.settings import Settings, explain
 from meanfield.data.cells import label
 from meanfield.data.delimited import suffix
 from meanfield.data.errors import InputError, listing, notice, suggestion
-from meanfield.data.records import JSON, read_records
+from meanfield.data.records import JSON, is_parquet, read_parquet, read_records
 from meanfield.data.tables import read_table
 
 _KEYS = tuple(Question.model_fields)
@@ -47,6 +51,8 @@ class QuestionFile(Settings):
         return questions
 
     def _rows(self, file: Path) -> dict[Any, dict[str, Any]]:
+        if is_parquet(file):
+            return read_parquet(file, ()).to_dict("index")
         if suffix(file) not in JSON:
             numbered = [
                 f"{stem}{gap}{i}" for stem in _LISTS for gap in ("_", "") for i in range(26)
@@ -90,12 +96,24 @@ def _fields(row: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for column, key in keys.items():
         cell = row.get(column)
+        cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
         if key in _LISTS.values():
+            if isinstance(cell, str) and list(keys.values()).count(key) == 1:
+                cell = _as_list(cell)
             cells = cell if isinstance(cell, list) else [cell]
             fields.setdefault(key, []).extend(text for c in cells if (text := _text(c)))
         elif text := _text(cell):
             fields[key] = text
     return fields
+
+
+def _as_list(text: str) -> list[Any]:
+    """The entries of a list that was written into one cell, as JSON or by pandas."""
+    for parse in (json.loads, ast.literal_eval) if text.startswith("[") else ():
+        with contextlib.suppress(ValueError, TypeError, SyntaxError):
+            if isinstance(entries := parse(text), list) and len(entries) > 1:
+                return entries
+    return [text]
 
 
 def _text(cell: Any) -> Any:

@@ -3,10 +3,11 @@
 from functools import lru_cache
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from collect.tasks.contexts import ContextMix
 from collect.tasks.settings import Settings
+from meanfield.data.states import DONT_KNOW as _UNSURE
 
 STATES = ("T", "H", "D")
 DONT_KNOW = "unanswerable"
@@ -32,6 +33,13 @@ class Question(Settings):
     misleading: str = ""
     irrelevant: str = ""
     passages: list[Text] = Field(default=[])
+
+    @field_validator("options")
+    @classmethod
+    def _leaves_out_not_knowing(cls, options: list[str], info: ValidationInfo) -> list[str]:
+        """Every agent has that answer already. As an option it would be graded a hallucination."""
+        truth = info.data.get("truth")
+        return [o for o in options if o == truth or not _UNSURE.fullmatch(o.lower().rstrip("."))]
 
     @model_validator(mode="after")
     def _is_answerable(self) -> Self:

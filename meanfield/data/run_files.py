@@ -77,6 +77,12 @@ def read_part(folder: Path, table: str, index: int, schema: pa.Schema) -> pa.Tab
         return read_file(file, schema.names, only=True).cast(schema)
     except pa.ArrowException:
         raise InputError(f"{file} is damaged: a column has the wrong type. {RESTORE}") from None
+    except InputError:
+        if index + 1 != count_parts(folder) or not file.exists():
+            raise
+        raise InputError(
+            f"{file} is damaged. Run the same `meanfield collect` again, which mends a last part."
+        ) from None
 
 
 def read_both(

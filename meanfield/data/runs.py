@@ -1,8 +1,9 @@
 """Reading a run folder: a manifest and Parquet tables. `run_files` has the layout."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,9 +60,26 @@ class Run:
         """Whether every decision that the study calls for has been collected."""
         return self.decisions == self.manifest["decisions"]
 
+    @property
+    def missing_rationales(self) -> dict[str, int]:
+        """How many answers were passed on without the rationale that was asked for, by status."""
+        if "message" not in self.manifest.get("columns", {}).get("messages", {}):
+            return {}
+        parts = self.each_part(["message", "message_status"])
+        return dict(sum(map(lost_rationales, parts), Counter[str]()))
+
+    def without_torn_part(self) -> "Run":
+        """Less its last part, if that is damaged: a writer would collect it again."""
+        if self.parts:
+            try:
+                files.read_both(self.path, self._schemas, self.parts - 1, None)
+            except InputError:
+                return replace(self, parts=self.parts - 1)
+        return self
+
     def columns(self, table: str, names: Sequence[str] | None = None) -> pa.Table:
         """Some columns of "transitions" or "messages", in the order collected."""
-        schema = files.schemas(self.manifest, self._agents.schema)[table]
+        schema = self._schemas[table]
         schema = schema if names is None else pa.schema(map(schema.field, names))
         parts = [files.read_part(self.path, table, i, schema) for i in range(self.parts)]
         return pa.concat_tables(parts) if parts else schema.empty_table()
@@ -69,8 +87,7 @@ class Run:
     def each_part(self, columns: Collection[str] | None = None) -> Iterator[pa.Table]:
         """One part at a time, with those of `columns` that its transitions or messages have."""
         for part in range(self.parts):
-            tables = files.schemas(self.manifest, self._agents.schema)
-            yield files.read_both(self.path, tables, part, columns)
+            yield files.read_both(self.path, self._schemas, part, columns)
 
     def __repr__(self) -> str:
         done = f"{self.decisions} of {self.manifest['decisions']} decisions"
@@ -81,11 +98,26 @@ class Run:
         required = ["run", "agent", *self.manifest["traits"]]
         return files.read_file(self.path / "agents.parquet", required)
 
+    @cached_property
+    def _schemas(self) -> dict[str, pa.Schema]:
+        return files.schemas(self.manifest, self._agents.schema)
+
     def _ordered(self, table: str) -> pd.DataFrame:
         frame = self.columns(table).to_pandas()
         rank = {run: i for i, run in enumerate(self._agents["run"].unique().to_pylist())}
         order = frame[["step"]].assign(run=frame["run"].map(rank)).sort_values(["run", "step"])
         return frame.loc[order.index].reset_index(drop=True)
+
+
+def lost_rationales(decisions: pa.Table) -> Counter[str]:
+    """The statuses of the calls for a rationale that gave none."""
+    statuses = decisions["message_status"].filter(decisions["message"].is_null())
+    return Counter(statuses.drop_null().to_pylist())
+
+
+def by_status(counts: Mapping[str, int]) -> str:
+    """Counts of missing replies in words, the commonest first."""
+    return ", ".join(f"{count:,} {status}" for status, count in Counter(counts).most_common())
 
 
 def is_run_folder(path: str | os.PathLike[str]) -> bool:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from meanfield.data.errors import InputError
-from meanfield.data.log import read_log
-from meanfield.data.notices import once_each
+from meanfield.data.errors import InputError, notice
+from meanfield.data.log import Log, read_log
+from meanfield.data.notices import ignoring, once_each
+from meanfield.data.runs import by_status, is_run_folder, read_run
 from meanfield.inference.forecasting.backtest import by_method
 from meanfield.kernels.logit import Logit
 from meanfield.report.analysis import Progress, analyse
@@ -44,7 +45,7 @@ def write_report(
     """
     _require_replaceable(out)
     with once_each() as notices:
-        found = analyse(read_log(source, edges=edges, **reading), progress)
+        found = analyse(_read(source, edges=edges, **reading), progress)
     law = effects(found.fit, found.log) if found.fit else []
     _write(out, render(found, law, source.resolve().name, notices))
     scores = None
@@ -61,6 +62,23 @@ def write_report(
         "notices": notices,
     }
     return Report(found.fit.kernel if found.fit else None, summary)
+
+
+def _read(source: Path, **reading: Any) -> Log:
+    """The log. A law holds for one clock, so of a grid over clocks this is the first one's runs."""
+    if not is_run_folder(source):
+        return read_log(source, **reading)
+    run = read_run(source, check=False)
+    if lost := run.missing_rationales:
+        notice(f"Some answers were passed on without their rationale: {by_status(lost)}.")
+    if len(run.manifest["study"].get("grid", {}).get("clock", ())) < 2:
+        return read_log(source, **reading)
+    clock = run.manifest["clock"]
+    notice(f'The study has several clocks. This report is of its runs on "{clock}" alone.')
+    with ignoring(f"{source} was logged on the clock"):
+        log = read_log(source, **reading | {"clock": clock})
+    rows = run.columns("transitions", ["run", "clock"]).to_pandas()
+    return log.select(runs=rows["run"][rows["clock"] == clock].unique())
 
 
 def _require_replaceable(out: Path) -> None:

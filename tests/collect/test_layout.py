@@ -116,3 +116,10 @@ def test_a_round_of_every_run_is_one_batch_and_models_take_turns_in_memory(tmp_p
     assert events[:8] == [*"aaa", "close a", *"bbb", "close b"]
     assert run.parts == 6
     assert run.transitions.groupby("model")["run"].nunique().tolist() == [8, 8]
+
+
+def test_a_grid_of_whole_prompt_tables_has_a_column_apart_from_the_prompts(tmp_path):
+    grid = {"prompt": [{"neighbours": "sorted"}, {"neighbours": "tally"}]}
+    run = run_study(small_study(grid=grid, u=[1], seeds=[0]), tmp_path / "run", engine=engine())
+    assert run.manifest["traits"] == ["context", "prompt_settings"]
+    assert set(run.transitions["prompt_settings"]) == {"neighbours sorted", "neighbours tally"}

@@ -125,3 +125,21 @@ def test_agents_pass_on_their_own_option_with_or_without_a_truth(tmp_path, truth
             assert row[f"p_{state}"] == pytest.approx(weight / weights.sum())
             assert row[f"n_{state}"] == [states[answer] for answer in heard].count(state)
     assert set(mf.read_log(tmp_path / "run").states) == set(states.values())
+
+
+@pytest.mark.parametrize("name", ["q.parquet", "pandas.csv", "json.csv"])
+def test_a_list_may_be_one_cell_and_not_knowing_is_no_wrong_option(tmp_path, name):
+    lists = {"options": ["[1, 2]", "it's", "I don't know."], "passages": ["a, b", "c"]}
+    lists = {key: json.dumps(cell) for key, cell in lists.items()} if "json" in name else lists
+    table = pd.DataFrame([{"question": "Which?", "truth": "it's", **lists}])
+    (table.to_parquet if "parquet" in name else table.to_csv)(tmp_path / name, index=False)
+    (question,) = study_of(tmp_path, "unused", "", repr(name)).questions
+    assert question.answers == ("it's", "[1, 2]", "unanswerable")
+    assert question.passages == ["a, b", "c"]
+
+
+def test_a_grid_reaches_the_keys_of_a_file_of_questions(tmp_path):
+    study = study_of(tmp_path, "q.csv", as_csv(ROWS), '"q.csv"\ngrid.questions.limit = [1, 2]')
+    runs = [(setup.columns["questions"], setup.question.name) for setup in Grid(study).setups]
+    one, two = "path q.csv, limit 1", "path q.csv, limit 2"
+    assert runs == [(one, "q1"), (two, "q1"), (two, "q2")]

@@ -10,10 +10,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from collect.engines.base import Scores, StoppedError
+from collect.engines.base import Reply, Scores, StoppedError
 from collect.engines.scripted import ScriptedEngine
 from collect.studies.estimates import estimate
 from collect.studies.runner import run_study
+from collect.studies.summary import summarise
 from meanfield.data.errors import InputError, Notice
 from meanfield.data.runs import read_run
 from meanfield.data.spending import Ledger
@@ -94,6 +95,57 @@ def test_an_outage_stops_the_run_and_is_not_counted_as_done(tmp_path):
     assert (run.transitions["status"] == "answered").all()
 
 
+def test_calls_that_failed_as_an_outage_began_are_made_again(tmp_path, monkeypatch):
+    class Failing(ScriptedEngine):
+        failures = 0
+
+        def _generate(self, sample):
+            if len(self.sampled) < 12:
+                return super()._generate(sample)
+            self.failures += 1
+            if self.failures > 5:
+                raise StoppedError("The server is down.")
+            return Reply("", 0, 0, "failed")
+
+    study = small_study(clock="node", u=[1], seeds=[0], engine={"replies": "sampled"})
+    with pytest.raises(StoppedError):
+        run_study(study, tmp_path / "run", engine=Failing(talker))
+    model = ScriptedEngine(talker)
+    resumed = run_study(study, tmp_path / "run", engine=model)
+    assert len(model.sampled) == 32 - 12
+    monkeypatch.setenv("MEANFIELD_CACHE", str(tmp_path / "other"))
+    assert_same(resumed, run_study(study, tmp_path / "whole", engine=model))
+
+
+def test_rationales_that_are_lost_stop_a_run_or_are_counted(tmp_path):
+    class Silent(ScriptedEngine):
+        def _generate(self, sample):
+            return Reply("", 3, 9, "cut off")
+
+    with pytest.raises(StoppedError, match=r"rationales are missing \(\d+ cut off\)"):
+        run_study(small_study(rationale=3), tmp_path / "run", engine=Silent(talker))
+    study = small_study(rationale=3, max_missing=1)
+    run = run_study(study, tmp_path / "run", engine=Silent(talker))
+    speakers = len(run.edges.drop_duplicates(["run", "source"]))
+    assert summarise(run).missing_rationales == {"cut off": 3 * speakers}
+
+
+def test_a_dry_run_prices_each_engine_of_one_model_by_itself():
+    prices = [{"input": 1, "output": 1}, {"input": 100, "output": 100}]
+    table = estimate(small_study(grid={"engine.prices": prices}, rounds=1), engine=engine())
+    assert table["decisions"].tolist() == table["unshared_calls"].tolist() == [64, 64]
+    assert table["unshared_cost"].iloc[1] == pytest.approx(
+        100 * table["unshared_cost"].iloc[0], 0.1
+    )
+
+
+def test_resuming_on_another_device_is_pointed_out(tmp_path):
+    with pytest.raises(StoppedError):
+        run_study(small_study(budget={"calls": 20}), tmp_path / "run", engine=engine())
+    with pytest.warns(Notice, match='device: not set in the folder, "cuda" now'):
+        run_study(small_study(), tmp_path / "run", engine=engine(settings={"device": "cuda"}))
+
+
 @pytest.mark.parametrize("writes", range(9))
 def test_a_full_disk_is_one_message_and_the_run_goes_on_once_there_is_room(
     tmp_path, monkeypatch, writes
@@ -125,6 +177,9 @@ def test_a_torn_last_part_or_payment_is_set_aside_and_a_torn_earlier_part_is_nam
     with next(out.glob("spending/*")).open("a") as ledger:
         ledger.write('{"model": "scripted", "cal')
     os.truncate(out / table / "part-000003.parquet", 100)
+    with pytest.raises(InputError, match="collect` again, which mends a last part"):
+        read_run(out)
+    assert estimate(small_study(), out, engine=engine())["decisions"].sum() == 32
     with pytest.warns(Notice, match="last part .* was damaged"):
         assert_same(run_study(small_study(), out, engine=engine()), whole)
     assert (out / table / ".part-000003.parquet.damaged").stat().st_size == 100

@@ -59,6 +59,7 @@ def network(**graph):
                 "grid.u = [1]": ': "u" cannot be in the grid.',
                 "grid.rounds = 3": ': "rounds" in the grid should be a list',
                 "grid.rounds = [3, 3]": ': in the grid, "rounds" = 3 is given twice.',
+                "grid.graph.probability = [1, 1.0]": ': in the grid, "graph.probability" = 1.0',
                 "grid.graph.agent = [3]": ', graph: the key "agent" is unknown.',
                 "grid.model.name = [3]": ': "model.name" in the grid is not a key',
                 "grid.rounds = [3, 0]": ", at the grid's point rounds = 0, rounds: 0 will not do.",
