@@ -1,5 +1,6 @@
 """How agents come to an answer: they deliberate, choose, and give a reason."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -194,19 +195,22 @@ def _storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _normalised(scores: Scores, voice: Voice, question: Question) -> Float[np.ndarray, " answer"]:
+def _normalised(scores: Scores, voice: Voice, question: Question) -> list[float]:
     """Probabilities that sum to 1, or NaN if the answers that were left out could matter."""
-    logs, censored = np.array(scores.log_probabilities, dtype=float), list(scores.censored)
-    if not np.isfinite(logs.max()):
+    # Plain floats, which are several times faster than an array of three.
+    top = max(scores.log_probabilities)
+    weights = [math.exp(log - top) for log in scores.log_probabilities]
+    if not math.isfinite(sum(weights)):
         raise InputError(
             f'The model "{voice.model}" gives no probability to any answer of the question '
             f'"{question.name}". Choose another model, or other answers.'
         )
-    weights = np.exp(logs - logs.max())
-    if weights[censored].sum() > _NEGLIGIBLE * weights.sum():
-        return np.full(len(logs), np.nan)
-    weights[censored] /= 2  # midway between nothing and the bound
-    return weights / weights.sum()
+    if sum(weights[answer] for answer in scores.censored) > _NEGLIGIBLE * sum(weights):
+        return [math.nan] * len(weights)
+    for answer in scores.censored:
+        weights[answer] /= 2  # midway between nothing and the bound
+    total = sum(weights)
+    return [weight / total for weight in weights]
 
 
 def _draw(chances: Float[np.ndarray, "agent answer"], keys: chance.Keys) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import networkx as nx
@@ -66,12 +67,14 @@ def schedule(network: Network, clock: Clock, rounds: int, rng: np.random.Generat
     picks = rng.integers(len(agent), size=rounds * size)
     if clock == "edge":
         picks = np.argsort(network.listed)[picks]
-    speakers = [part.tolist() for part in np.split(network.source, bounds[1:-1])]
-    turns = zip(agent[picks].tolist(), (speakers[pick] for pick in picks.tolist()), strict=True)
+    source = network.source.tolist()
+    speakers = [source[start:end] for start, end in pairwise(bounds.tolist())]
+    turns = zip(agent[picks].tolist(), map(speakers.__getitem__, picks.tolist()), strict=True)
     numbers = np.array(batch_numbers(turns, size))
     batches = [first]
     for chosen in np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1]):
-        start, count = bounds[picks[chosen]], np.diff(bounds)[picks[chosen]]
+        start = bounds[picks[chosen]]
+        count = bounds[picks[chosen] + 1] - start
         listener = np.repeat(np.arange(len(chosen)), count)
         edges = np.arange(count.sum()) + (start - count.cumsum() + count)[listener]
         batches.append(Turns(chosen + 1, agent[picks[chosen]], listener, network.source[edges]))
@@ -86,7 +89,10 @@ def batch_numbers(turns: Iterable[tuple[int, Sequence[int]]], agents: int) -> li
     """
     numbers, settled, last_read = [], [0] * agents, [0] * agents
     for agent, heard in turns:
-        batch = max(last_read[agent], settled[agent], *[settled[other] for other in heard])
+        batch = max(last_read[agent], settled[agent])
+        for other in heard:
+            if settled[other] > batch:
+                batch = settled[other]
         numbers.append(batch)
         settled[agent] = batch + 1
         for other in heard:
