@@ -27,14 +27,14 @@ def probes(
 ) -> list[Row]:
     """The largest error in any state's share in any round. Replies are cached after the first time.
 
-    Each question's run takes about 800 prompts, and random probes about 30 more for each seed.
+    `questions` are places in the held-out study. Each one's run takes about 700 prompts.
     """
     table = pd.concat(errors(neighbours, question, seeds) for question in questions)
     found = table.groupby(["calls", "method"], sort=False)["error"]
     many, ours = found.get_group((_MANY, "uncertain")), found.get_group((_FEW, "uncertain"))
     # Weights add to the noise of random probes, so the baseline is the better of the two fits.
     random = min(found.mean()[_FEW].drop("uncertain"))
-    about = f"{neighbours}, {table['question'].nunique()} held-out questions"
+    about = f"{neighbours}, held-out questions: {len(questions)}"
     return [
         Row(
             f"{_MANY} probes, then a {_AGENTS:,}-agent run: largest error ({about})",
