@@ -40,7 +40,7 @@ def probes(
             f"{_MANY} probes, then a {_AGENTS:,}-agent run: largest error ({about})",
             f"{many.max():.3f}",
             f"≤ {_WITHIN}",
-            many.max() <= _WITHIN,
+            bool(many.max() <= _WITHIN),
             _spread(many),
         ),
         *(
@@ -52,7 +52,7 @@ def probes(
             f"Error at {_FEW} probes, uncertain ÷ random",
             f"{ours.mean() / random:.2f}",
             "< 1",
-            ours.mean() < random,
+            bool(ours.mean() < random),
         ),
     ]
 
