@@ -13,6 +13,7 @@ from benchmarks import (
     machine,
     mean_field,
     posterior,
+    probing,
     reading,
     real_runs,
     runner,
@@ -46,6 +47,7 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
         *(partial(collecting.against_generate, form) for form in ("shuffled", "sorted")),
         collecting.calls_saved,
     ],
+    "probing": [probing.probes],
     "kills": [kills.real_model],
 }
 # These hold a language model, whose memory is not ours to limit.
@@ -77,7 +79,7 @@ def main() -> None:
     print(alone(describe_machine)[0], end="\n\n")
     print("| Benchmark | Result | Target | Met | Detail | Peak memory |\n|---|---|---|---|---|---|")
     missed = False
-    for group, benchmark in ((group, one) for group in groups for one in GROUPS[group]):
+    for group, benchmark in ((name, one) for name in groups for one in GROUPS[name]):
         rows, peak = alone(benchmark)
         too_large = peak > _MEMORY and group not in _WITH_A_MODEL
         for what, result, target, met, detail in rows:

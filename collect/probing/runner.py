@@ -21,8 +21,9 @@ from collect.studies.batches import Progress
 from collect.studies.budget import Account
 from collect.studies.engines import Given, bare_engines, in_use
 from collect.studies.grid import Grid
+from collect.studies.holes import require_answers
 from collect.studies.lengths import capacities
-from collect.studies.runner import _manifest, _require_answers
+from collect.studies.manifests import manifest_of
 from collect.studies.study import Study
 from meanfield.data.errors import InputError, notice, suggestion
 from meanfield.data.run_writer import RunWriter, require_same, write_run
@@ -71,7 +72,7 @@ def probe_study(
     account, allowance = Account(study.budget), Allowance(calls)
     with in_use(bare_engines(sources, engine), sources, account) as engines:
         evidence = Evidence(Readers(grid, capacities(grid.setups, engines)))
-        manifest = _manifest(grid, agents, engines, settings)
+        manifest = manifest_of(grid, agents, engines, settings)
         of_batches = _with_columns(manifest, records.OF_A_BATCH) | {"decisions": calls}
         with write_run(folder / folders.BATCHES, of_batches, agents, edges) as writer:
             begun = read_manifest(writer.folder)
@@ -120,7 +121,7 @@ def _fill(
                 for probe, reported in ask(evidence, situations, engines, rng)
             ]
             latest = [row["status"] for row in [*made, *rows][-max(_JUDGED, len(rows)) :]]
-            _require_answers(pa.table({"status": latest}), study.max_missing)
+            require_answers(pa.table({"status": latest}), study.max_missing)
             writer.append(rows)
         part = writer.stored(step)
         evidence.add(records.stored_probes(part))

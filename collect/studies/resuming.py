@@ -1,14 +1,10 @@
 """What a run folder remembers of its study and models, and whether they are still the same."""
 
-import contextlib
 import json
 import os
-import platform
 from collections.abc import Collection, Iterator, Mapping
-from importlib import metadata
 from typing import Any
 
-from collect.engines.base import Engine
 from collect.engines.vllm_engine import ONLY_SPEED
 from collect.studies.engines import Source
 from collect.studies.grid import Grid
@@ -27,10 +23,6 @@ _FREE: dict[Place, Collection[str]] = {
     ),
     ("engine", "options"): ONLY_SPEED,
 }
-_PACKAGES = (
-    *("llm-meanfield", "numpy", "networkx", "pyarrow"),
-    *("torch", "transformers", "vllm", "openai", "ray"),
-)
 _ABSENT = object()
 _MOST_SHOWN = 10
 _LONGEST_SHOWN = 50
@@ -81,18 +73,6 @@ def pinned(sources: Mapping[str, Source], manifest: Mapping[str, Any]) -> dict[s
     }
 
 
-def model_records(sources: Mapping[str, Source], engines: Mapping[str, Engine]) -> dict[str, Any]:
-    """What a manifest says of the models: each one, and all of them as one name and revision."""
-    models: list[dict[str, Any]] = [
-        {"name": source.label, "revision": engine.revision, "settings": dict(engine.settings)}
-        for source, engine in zip(sources.values(), engines.values(), strict=True)
-    ]
-    joined = {
-        key: " + ".join(dict.fromkeys(m[key] for m in models)) for key in ("name", "revision")
-    }
-    return {"model": joined, "models": models}
-
-
 def require_same_models(
     out: str | os.PathLike[str], now: Mapping[str, Any], stored: Mapping[str, Any]
 ) -> None:
@@ -110,15 +90,6 @@ def require_same_models(
                 f'"{model["name"]}" is run otherwise than when {out} was begun, which can change '
                 f"its replies: {'; '.join(changes)}."
             )
-
-
-def versions() -> dict[str, str]:
-    """Of Python and of the packages that can change a log."""
-    found = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            found[package] = metadata.version(package)
-    return found
 
 
 def _differences(there: Any, here: Any, changed: Any, place: Place) -> Iterator[tuple[Any, ...]]:

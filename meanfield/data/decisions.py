@@ -41,6 +41,13 @@ class Log:
     _rows: pd.DataFrame
     _first: np.ndarray
     _network: LogEdges | None
+    # Only for probes, whose rows name just a few of their study's agents.
+    _agents: pd.DataFrame | None = None
+
+    @property
+    def is_probed(self) -> bool:
+        """Whether the decisions are chosen probes, and not the course of any run."""
+        return self._agents is not None
 
     @property
     def transitions(self) -> pd.DataFrame:
@@ -119,6 +126,8 @@ class Log:
                 f'{origin(self._rows)} has no network. It needs a column "agent", and edges=.'
             )
         rows = self.expand(self._rows[self._in_runs([run])])
+        if self._agents is not None:
+            rows = self._agents[self._agents["run"] == label(run)]
         agents = rows.groupby("agent", sort=False)
         graph = self._network.graph(label(run), rows["agent"].unique().tolist())
         for trait in self.traits:
@@ -205,6 +214,11 @@ class Log:
 
     def _timed(self) -> pd.DataFrame:
         """The rows, each with a `run` and a `time`."""
+        if self.is_probed:
+            raise InputError(
+                f"{origin(self._rows)} holds probes, so no agent can be followed over time. "
+                "`meanfield collect` runs the network."
+            )
         in_rounds = self.clock == "rounds"
         for column in ("agent", "from", *(["step"] if in_rounds else [])):
             require_column(self._rows, column, "Following agents over time needs it.")

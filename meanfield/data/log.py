@@ -126,7 +126,8 @@ def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) 
     table.attrs = {"origin": str(path)}
     log = _from_transitions(table, LogEdges(run.edges), states or run.manifest["states"], clock)
     first = log._first & (table["time"] == 0).to_numpy()
-    return dataclasses.replace(log, manifest=run.manifest, _first=first)
+    agents = run.agents if "probed" in run.manifest else None
+    return dataclasses.replace(log, manifest=run.manifest, _first=first, _agents=agents)
 
 
 def _from_transitions(

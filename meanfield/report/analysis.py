@@ -76,12 +76,12 @@ def analyse(log: Log, progress: Progress = lambda done, total: None) -> Analysis
             found.backtest = backtest_some(
                 log, found.runs, lambda done, total: progress(4 + 3 * done / total, 10)
             )
-    with _part(found, "equilibria", needs=["law", "network"]):
+    with _part(found, "equilibria", needs=["law"] if log.is_probed else ["law", "network"]):
         if found.fit:
             require_control(found.fit.kernel)
-        if found.fit and found.network:
-            final = found.shares_at(-1)
-            found.outlook = trace(found.fit.kernel, found.network.graph, found.runs, final)
+        if found.fit and (found.network or log.is_probed):
+            graph = found.network.graph if found.network else log.graph(log.runs[0])
+            found.outlook = trace(found.fit.kernel, graph, found.runs, found.shares_at(-1))
     progress(10, 10)
     return found
 

@@ -125,6 +125,17 @@ def test_a_bare_graph_gets_the_studys_mix_of_contexts_and_not_the_probes(tmp_pat
     assert Counter(dealt[0].attribute("context")) == {name: 10 * mix[name] for name in mix}
 
 
+def test_a_probes_graph_is_the_whole_network_and_it_has_no_history(tmp_path):
+    study = small_study(**CROWD)
+    log = mf.read_log(probe_study(study, tmp_path / "p", 12, engine=engine()).path)
+    run = mf.read_log(run_study(study, tmp_path / "run", engine=engine()).path)
+    probed, real = (each.graph(run.runs[0]) for each in (log, run))
+    assert dict(probed.nodes(data=True)) == dict(real.nodes(data=True))
+    assert set(probed.edges) == set(real.edges)
+    with pytest.raises(InputError, match="holds probes"):
+        log.shares()
+
+
 @pytest.mark.parametrize("clock", ["rounds", "node", "edge"])
 def test_a_rehearsal_meets_what_its_clock_shows(clock):
     star = sparse.csr_array(([1, 1, 1], ([0, 0, 0], [1, 2, 3])), shape=(4, 4))

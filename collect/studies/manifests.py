@@ -1,0 +1,69 @@
+"""What a new run folder's manifest says."""
+
+import contextlib
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+import pandas as pd
+
+from collect.engines.base import Engine
+from collect.protocols.records import optional_columns
+from collect.studies.engines import Source
+from collect.studies.grid import Grid
+
+_CONTROLS = {
+    "passage": "the fraction of the supporting passage that an agent sees",
+    "unlabelled": "the fraction of its passage that an agent sees",
+    "rationale": "the most tokens of rationale that go with an agent's answer",
+    "deliberation": "the number of steps for which an agent deliberates",
+}
+_PACKAGES = (
+    *("llm-meanfield", "numpy", "networkx", "pyarrow"),
+    *("torch", "transformers", "vllm", "openai", "ray"),
+)
+
+
+def manifest_of(
+    grid: Grid, agents: pd.DataFrame, engines: Mapping[str, Engine], settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`agents` is the grid's table of them, and `settings` the study as it is to be stored."""
+    study, columns = grid.study, optional_columns(grid.setups)
+    kinds = {"i": "integer", "f": "number", "b": "boolean"}
+    for name in agents.columns.difference(["run", "agent", *grid.traits], sort=False):
+        columns["transitions"][name] = kinds.get(agents[name].dtype.kind, "text")
+    unlabelled = study.control == "passage" and not any(q.is_labelled for q in study.questions)
+    return {
+        "states": list(study.questions[0].states),
+        "clock": study.clock,
+        "traits": grid.traits,
+        "columns": columns,
+        "control": _CONTROLS["unlabelled" if unlabelled else study.control],
+        **_model_records(grid.sources, engines),
+        "seeds": study.seeds,
+        "decisions": grid.decisions,
+        "versions": _versions(),
+        "study": settings,
+    }
+
+
+def _model_records(sources: Mapping[str, Source], engines: Mapping[str, Engine]) -> dict[str, Any]:
+    """What a manifest says of the models: each one, and all of them as one name and revision."""
+    models: list[dict[str, Any]] = [
+        {"name": source.label, "revision": engine.revision, "settings": dict(engine.settings)}
+        for source, engine in zip(sources.values(), engines.values(), strict=True)
+    ]
+    joined = {
+        key: " + ".join(dict.fromkeys(m[key] for m in models)) for key in ("name", "revision")
+    }
+    return {"model": joined, "models": models}
+
+
+def _versions() -> dict[str, str]:
+    """Of Python and of the packages that can change a log."""
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
