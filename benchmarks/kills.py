@@ -40,7 +40,8 @@ def real_model(kills: int = 20) -> list[Row]:
     study = Study.model_validate(content | {"graph": {"family": "power-law", "agents": 20}})
     found, largest = trials(study, kills)
     same, repaid = sum(trial.identical for trial in found), max(trial.repaid for trial in found)
-    spread = f"killed with {np.bincount([t.parts for t in found]).tolist()} of them at 0, 1… parts"
+    parts = [trial.parts for trial in found]
+    spread = f"killed with {min(parts)} to {max(parts)} of the {study.rounds + 1} parts written"
     return [
         Row(f"{kills} kills: identical logs", str(same), str(kills), same == kills, spread),
         Row("Most calls paid twice", str(repaid), f"≤ {largest}, one batch", repaid <= largest),
