@@ -1,5 +1,6 @@
 """A study laid out as runs: everything about them that is known before a model is asked."""
 
+import re
 from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
@@ -18,7 +19,9 @@ from collect.studies.study import Study
 from collect.studies.variants import Variant, variants
 
 # Keys that change what an agent is asked, or of whom. The others change only who hears whom.
-_OF_THE_AGENT = ("prompt", "rationale", "deliberation", "questions", "engine", "revision")
+_OF_THE_AGENT = re.compile(
+    r"prompt|rationale|deliberation|questions|engine|revision|models\.\d+\.(?!share|name)"
+)
 # Each thing that a seed fixes has its own stream, so that changing one leaves the others alone.
 _STREAMS = ("graph", "contexts", "turns", "models", "ranking")
 
@@ -52,7 +55,7 @@ class Grid:
     def traits(self) -> list[str]:
         """The columns on which an agent's law may depend."""
         models = {voice.model for setup in self.setups for voice in setup.voices}
-        keys = [key for key in self.study.grid if key.split(".")[0] in _OF_THE_AGENT]
+        keys = [key for key in self.study.grid if _OF_THE_AGENT.match(key)]
         return ["context", *["model"] * (len(models) > 1), *map(column, keys)]
 
     def agents(self) -> pd.DataFrame:

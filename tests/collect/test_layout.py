@@ -98,6 +98,13 @@ def test_a_grid_makes_every_combination_and_each_run_is_as_it_would_be_alone(tmp
     pd.testing.assert_frame_equal(one.transitions, same.reset_index(drop=True))
 
 
+def test_a_grid_over_one_members_model_is_a_trait_and_over_its_share_is_not():
+    models = [{"model": "weak"}, {"name": "other"}]
+    grid = {"models.2.model": ["a", "b"], "models.2.share": [0.25, 0.5]}
+    traits = Grid(small_study(model=None, models=models, grid=grid)).traits
+    assert traits == ["context", "model", "models_2_model"]
+
+
 def test_a_round_of_every_run_is_one_batch_and_models_take_turns_in_memory(tmp_path):
     events = []
 

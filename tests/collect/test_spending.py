@@ -117,7 +117,7 @@ def test_calls_that_failed_as_an_outage_began_are_made_again(tmp_path, monkeypat
     assert_same(resumed, run_study(study, tmp_path / "whole", engine=model))
 
 
-def test_rationales_that_are_lost_stop_a_run_or_are_counted(tmp_path):
+def test_rationales_that_are_lost_stop_a_run_or_are_counted(tmp_path, monkeypatch):
     class Silent(ScriptedEngine):
         def _generate(self, sample):
             return Reply("", 3, 9, "cut off")
@@ -128,6 +128,12 @@ def test_rationales_that_are_lost_stop_a_run_or_are_counted(tmp_path):
     run = run_study(study, tmp_path / "run", engine=Silent(talker))
     speakers = len(run.edges.drop_duplicates(["run", "source"]))
     assert summarise(run).missing_rationales == {"cut off": 3 * speakers}
+    monkeypatch.setattr(build, "analyse", lambda log, progress: Analysis(log, pd.DataFrame()))
+    monkeypatch.setattr(build, "findings", lambda found, law: {})
+    monkeypatch.setattr(build, "render", lambda found, law, name, notices: "".join(notices))
+    with pytest.warns(Notice):
+        build.write_report(run.path, tmp_path / "report.html")
+    assert f"rationale: {3 * speakers} cut off" in (tmp_path / "report.html").read_text()
 
 
 def test_a_dry_run_prices_each_engine_of_one_model_by_itself():
