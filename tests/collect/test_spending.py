@@ -18,6 +18,8 @@ from collect.studies.summary import summarise
 from meanfield.data.errors import InputError, Notice
 from meanfield.data.runs import read_run
 from meanfield.data.spending import Ledger
+from meanfield.report import build
+from meanfield.report.analysis import Analysis
 from tests.collect.scripts import engine, small_study, talker
 
 PRICED = {"prices": {"input": 1000, "output": 3000}}
