@@ -20,6 +20,7 @@ from meanfield.data.errors import InputError
 FORMAT = 1
 MANIFEST = "manifest.json"
 RESTORE = "Restore it from a copy, or collect the study into a new folder."
+_GO_ON = "Mend that and run the same command to go on, or choose another folder."
 TYPES = {
     "text": pa.string(),
     "texts": pa.list_(pa.string()),
@@ -138,11 +139,9 @@ def add_file(file: Path, content: bytes) -> None:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path, mend: str = _GO_ON) -> Iterator[None]:
+    """Turn a failure to write `path` into one message that ends with `mend`."""
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror}. Mend that and run the same command to "
-            "go on, or choose another folder."
-        ) from None
+        raise InputError(f"{path} cannot be written: {error.strerror}. {mend}") from None

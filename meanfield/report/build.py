@@ -2,8 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 from meanfield.data.errors import InputError, notice
 from meanfield.data.log import Log, read_log
 from meanfield.data.notices import ignoring, once_each
+from meanfield.data.run_files import writing
 from meanfield.data.runs import by_status, is_run_folder, read_run
 from meanfield.inference.forecasting.backtest import by_method
 from meanfield.kernels.logit import Logit
@@ -20,6 +19,7 @@ from meanfield.report.page import render
 from meanfield.report.scores import score
 from meanfield.report.wording import findings
 
+_ELSEWHERE = "Choose another --out."
 _SIGNATURE = b'<meta name="generator" content="llm-meanfield">'
 
 
@@ -83,7 +83,7 @@ def _read(source: Path, **reading: Any) -> Log:
 
 def _require_replaceable(out: Path) -> None:
     """Fail before the work, if `out` cannot be written or is anything but an earlier report."""
-    with _writing(out):
+    with writing(out, _ELSEWHERE):
         if not out.exists():
             folder = next(parent for parent in out.absolute().parents if parent.exists())
             tempfile.TemporaryFile(dir=folder).close()
@@ -98,20 +98,10 @@ def _require_replaceable(out: Path) -> None:
 def _write(out: Path, page: str) -> None:
     """Write beside `out` and rename into place, so that an earlier report survives a failure."""
     draft = out.with_name(f".{out.name}.{os.getpid()}.tmp")
-    with _writing(out):
+    with writing(out, _ELSEWHERE):
         out.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_text(page, encoding="utf-8", errors="replace")
             draft.replace(out)
         finally:
             draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def _writing(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"{out} cannot be written: {error.strerror}. Choose another --out."
-        ) from None
