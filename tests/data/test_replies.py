@@ -275,6 +275,31 @@ def test_the_number_that_a_reply_commits_to():
     assert not misread(grader, NUMBERS)
 
 
+@pytest.mark.parametrize(
+    ("said", "right", "wrong"),
+    [
+        ("$1.2M", "1200000", "1.2"),
+        ("$18K, up from $2k", "18000", "18"),
+        ("£2bn", "2000000000", "2"),
+        ("18k", "18000", "18"),
+        ("18h", "18", "19"),
+        ("18 m^2", "18", "324"),
+        ("$2k$", "k + k", "2"),
+        ("$2m + 1$", "1 + 2m", "2000001"),
+        ("2h^2", "2h^{2}", "2"),
+        ("18 [1]", "18", "19"),
+        ("18[1][2]", "18", "36"),
+        ("2[3] + 1", "7", "6"),
+        ("[1, 2]", "[1,2]", "1"),
+        ("Bern [1]", "Bern", "Basel"),
+        ("Bern[^1]", "Bern", "Basel"),
+    ],
+)
+def test_a_scale_a_unit_or_a_citation_may_follow_an_answer(said, right, wrong):
+    graders = grader_for(right), grader_for(wrong)
+    assert [g.is_right(g.read(f"The answer is {said}.")) for g in graders] == [True, False]
+
+
 def test_other_answers_need_a_statement():
     assert not misread(grader_for("e4"), PHRASES)
 

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 from meanfield.data.child import Child, ChildError
 from meanfield.data.errors import listing, notice
+from meanfield.data.replies.marks import SCALES
 from meanfield.data.replies.maths import UNIT
 
 if TYPE_CHECKING:
@@ -34,8 +35,11 @@ _BASE = re.compile(r"\d_\{?(\d+)")
 _STRAY = re.compile(r"[^{]*\}")
 _RESTATED = re.compile(r"(.+) \((?:or|i\.e\.,?|=) (.+)\)")
 _GLOSSED = re.compile(r"([^()]+) \(([^()]+)\)")
-# A unit of one letter, unless the reference has that letter as a variable.
-_SHORT_UNIT = re.compile(r"(?<=\d) ([mgshLNJWV])(?:\^\{?\d\}?)?$")
+# A scale or a unit, as in 18k and 18h, unless the reference has that letter as a variable.
+_SUFFIX = re.compile(
+    r"(?P<amount>.*\d(?= )|-?[\d.,]+)"
+    r"(?:(?P<scale>k|M|bn)| ?(?P<unit>[mgshLNJWV])(?:(?<= .)\^\{?\d\}?)?)"
+)
 
 
 def _recurring(found: re.Match[str]) -> str:
@@ -65,7 +69,7 @@ _AS_LATEX: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(?<=\d) +(?=\d)": ", ",
     r"^([\d.]+)e([-+]?\d+)$": r"\1E\2",
     # The library would take 2(4) for a mixed number, and add.
-    r"(?<![_^])([\d)])\s*(?=(?:\\left)?\()|(\))\s*(?=\d)": r"\1\2\\cdot ",
+    r"(?<![_^])([\d)])\s*(?=(?:\\left)?[(\[])|(\))\s*(?=\d)": r"\1\2\\cdot ",
     r"(?<=\d) ?(?:\\text\{ ?)?(thousand|million|billion|trillion)\}?$": lambda found: (
         rf"\times 10^{{{_POWERS[found[1]]}}}"
     ),
@@ -98,9 +102,12 @@ def equivalent(reference: str, answer: str) -> bool:
         return True
     if (forms := _RESTATED.fullmatch(answer)) and not _RESTATED.fullmatch(forms[1]):
         return all(equivalent(reference, form) for form in forms.groups())
-    unit = _SHORT_UNIT.search(answer)
-    if unit and unit[1] not in re.sub(r"\\[a-z]+", "", reference):
-        return equivalent(reference, answer[: unit.start()])
+    if suffixed := _SUFFIX.fullmatch(answer):
+        amount, scale, unit = suffixed.groups()
+        if (scale or unit)[0] not in re.sub(r"\\[a-z]+", "", reference):
+            return equivalent(
+                reference, f"{amount} {SCALES[scale[0].lower()]}" if scale else amount
+            )
     # The library passes over a numeral's base, and over whatever follows a stray brace.
     bases = {found[1] for text in (reference, answer) if (found := _BASE.search(text))}
     if len(bases) > 1 or any(_STRAY.match(text) for text in (reference, answer)):

@@ -63,9 +63,12 @@ _DRESSING = pattern(
     r"(?P<kept>\\\\|```|(?<=[\w)}])(?<!\\text)(?:\*\*?(?=[\w(])| \* (?=[\w(])))"
     r"|[*`✅✔✓\ufe0f]|\\?[$€£]|\\[()\[\]]|(?<![\w}])_+|_+(?![\w{\\])|@"
     r"|^[ #]++(?!(?<=^#### )\S+\s*\Z)|^\(?\d\d?[.)] (?=[^\d\s+*/=-])"
-    r"|\x1b\[[\d;]*m|</?(?:p|span|strong|em|div|br)>|</b>|<b>(?=.*</b>)"
+    r"|\[\^\d+\]|\x1b\[[\d;]*m|</?(?:p|span|strong|em|div|br)>|</b>|<b>(?=.*</b>)"
     r"|(?:</s>|<\|\w+\|>|<end_of_turn>)\s*\Z"
 )
+# A sum such as $1.2M. A dollar sign that another one closes opens a formula, as in $2k + 1$.
+_SUM_OF_MONEY = pattern(r"(?:\\\$|[€£]|\$(?![^$\n]*\$(?!\d)))(\d[\d.,]*)(k|mn?|bn?)\b")
+SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 _DASH_AS_MINUS = re.compile(r"(?<![\w)])[–—](?=[\d.\\])")
 _TEXT_COMMAND = re.compile(r"\\(?:text\w*|math(?:rm|bf|it)|mbox) ?\{([^{}]*)\}")
 
@@ -80,6 +83,7 @@ def plain(text: str) -> str:
     if is_bare(text):
         return text
     text = unicodedata.normalize("NFC", text).translate(_LOOKALIKES)
+    text = _SUM_OF_MONEY.sub(lambda found: f"{found[1]} {SCALES[found[2][0].lower()]}", text)
     text = _DRESSING.sub(lambda found: found["kept"] or "", tidied(text))
     return _DASH_AS_MINUS.sub("-", tidied(text))
 

@@ -29,6 +29,8 @@ _IN_WORKING = re.compile(
 )
 # "Answer:" may head several lines of working, and then says nothing of the first.
 _HEADS_WORKING = re.compile(r"(?im)^answer: (?=\d[^\n=]*=.*(?:\n|\. ).*\d ?=)")
+# The sources in "18 [1][2]".
+_CITED = re.compile(r"(?<![\w^.,])(\d[\d.,]*+%?) ?(?:\[\d\d?\])++(?! ?[-+*/^=\d])")
 
 _SCALE = r"(?:[mb]illion|trillion|thousand|hundred)\b"
 _FUNCTION = r"(?:sqrt|pi|sin|cos|tan|cot|sec(?= ?\()|csc|log|ln|exp)(?![a-z])"
@@ -76,6 +78,7 @@ class Expressions:
 
     def marked(self, text: str, marks: Marks) -> str:
         text = _ENVIRONMENT.sub(lambda found: found[0].replace("\n", " "), text)
+        text = _CITED.sub(r"\1", text)
         text = _IN_WORKING.sub("", _HEADS_WORKING.sub("", _HEADING.sub(r"\2 \1\3", text)))
         text = _OPERATOR.sub(lambda found: f" {_OPERATORS[found[1]]} ", text)
         text = re.sub(r"(?i)\b(?:negative|(?<![\d)] )minus) (?=\d)", "-", text)

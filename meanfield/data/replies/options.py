@@ -51,13 +51,9 @@ class Options:
 def chosen(reply: str, answers: Sequence[str], texts: Sequence[str]) -> int | None:
     """The index of the one option that a reply clearly gives. The last is for not knowing."""
     answer = answer_in(reply, options(tuple(answers), (*texts[:-1], DONT_KNOW)))
-    return (
-        None
-        if answer is None
-        else len(answers) - 1
-        if answer == DONT_KNOW
-        else answers.index(answer)
-    )
+    if answer is None:
+        return None
+    return len(answers) - 1 if answer == DONT_KNOW else answers.index(answer)
 
 
 # Each keeps its compiled pattern.

@@ -9,7 +9,7 @@ from meanfield.data.replies.statements import HEAD
 
 _END = (
     r"(?=[.!]?\"?\}?$|(?<!\b[A-Z])(?<!\b(?:St|Mr|Dr|Mt))[.!] |</"
-    r"|, (?!(?-i:[A-Z])[\w.]+(?: \w+)?[.!]?$)| \(| [-–—] "
+    r"|, (?!(?-i:[A-Z])[\w.]+(?: \w+)?[.!]?$)| \(| \[\d+\]| [-–—] "
     r"| (?:because|since)\b)"
 )
 _NO_ANSWER = (
