@@ -1,4 +1,4 @@
-"""Equilibria against one parameter, and phases over two."""
+"""Equilibria against one parameter, phases over two, and how far Φ is from contracting."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from meanfield.plots.marks import BLUE, INK, ORANGE, RED, SEEN, logarithmic, mark, state_marks
 from meanfield.plots.style import axes, key_above, literal, state_colours
@@ -137,4 +138,31 @@ def plot_flips_by_size(
     places.set_xlim(table["agents"].min() / 1.3, table["agents"].max() * 1.3)
     logarithmic(places, (1, 2, 5))
     key_above(frame, [*key, mark("90% interval", "|", markersize=10)])
+    return figure
+
+
+def plot_slopes(
+    u: ArrayLike, slope: ArrayLike, bound: ArrayLike | None, *, ax: Axes | None = None
+) -> Figure:
+    """The true slope and the theorem's bound on it, beside the limit of 1."""
+    figure, ax = axes(ax)
+    ax.plot(u, slope, ".-", color=BLUE, markersize=3, label="true slope")
+    if bound is not None:
+        ax.plot(u, bound, ".--", color=RED, markersize=3, label="the theorem's bound")
+    ax.axhline(1, color="black", linewidth=0.8, label="one equilibrium below this")
+    if ax.get_ylim()[1] > 20:
+        ax.set_yscale("symlog", linthresh=1, subs=range(2, 10))
+    ax.set(xlabel="u", ylabel="steepest slope of Φ", ylim=(0, None))
+    ax.legend(frameon=False)
+    return figure
+
+
+def plot_slope_draws(slopes: np.ndarray, *, ax: Axes | None = None) -> Figure:
+    """How a batch's finite slopes are spread, beside the limit of 1."""
+    figure, ax = axes(ax)
+    ax.hist(slopes[np.isfinite(slopes)], bins="sqrt", color=BLUE)
+    below = f"one equilibrium below this: {(slopes < 1).mean():.0%} of draws"
+    ax.axvline(1, color="black", linewidth=0.8, label=below)
+    ax.set(xlabel="steepest slope of Φ", ylabel="draws")
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
     return figure

@@ -84,7 +84,7 @@ class Linear(NamedTuple):
         return self.reported.shape[-1] // 2
 
 
-class Blocks(NamedTuple):
+class BlockJacobian(NamedTuple):
     """A Jacobian in which classes meet only through some sums s over them all.
 
     Class c changes at the rate `own[c]` δ_c + `pull[c]` δs, where δs = Σ `push[c]` δ_c.
@@ -131,7 +131,7 @@ class AbstractBalance(eqx.Module):
         """θ, if this is an equilibrium."""
 
     @abc.abstractmethod
-    def blocks(self, details: PyTree, xp: ModuleType) -> Blocks:
+    def blocks(self, details: PyTree, xp: ModuleType) -> BlockJacobian:
         """The whole Jacobian [*point, phase], from the `details` that `linearise` gave."""
 
     def prepare(self, query: Query) -> tuple[tuple[PyTree, Shares], tuple[PyTree, Shares]]:

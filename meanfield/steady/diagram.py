@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from meanfield.data.errors import InputError, SolverError
 from meanfield.dynamics.arguments import state_index
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.frames import state_columns
-from meanfield.steady.branches import Branches, Rows
+from meanfield.steady.branches import Branches, Events, Rows
 from meanfield.steady.flip_words import (
     NO_GRAPH,
     TOO_SLOW,
@@ -23,13 +23,13 @@ from meanfield.steady.flip_words import (
     size_labels,
 )
 from meanfield.steady.flips import Flips, FlipSearch, are_quick, spread
-from meanfield.steady.hysteresis import in_words, intervals
-from meanfield.steady.tipping import matched_folds, tipping_sentences
+from meanfield.steady.hysteresis import in_words, intervals, matched_folds, tipping_sentences
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_Along = TypeVar("_Along", float, np.ndarray)
 _MOST_OVERLAID = 200
 # How many members a sentence or a figure searches for flips.
 _MOST_SEARCHED = 9
@@ -56,7 +56,7 @@ class Axis:
         """The grid as values of p."""
         return (self.grid - self.low) / self.width
 
-    def value(self, p: Any) -> Any:
+    def value(self, p: _Along) -> _Along:
         return self.low + p * self.width
 
 
@@ -157,9 +157,8 @@ class Sweep:
         """
         from meanfield.plots.bifurcation import plot_branches
 
-        shown = (
-            range(len(self.states)) if state is None else [state_index(state, self.states, "state")]
-        )
+        every = range(len(self.states))
+        shown = every if state is None else [state_index(state, self.states, "state")]
         events = self._branches.events
         marks = self._axis.value(events.p), events.shares
         arguments = self.states, shown, self.parameter, self._limits
@@ -197,13 +196,13 @@ class Sweep:
 
     @property
     def _outline(self) -> list[tuple[np.ndarray, np.ndarray, bool]]:
-        return [(self._axis.value(p), *rest) for p, *rest in self._branches.outline()]  # type: ignore[misc]
+        return [(self._axis.value(p), y, stable) for p, y, stable in self._branches.outline()]
 
     @property
     def _limits(self) -> tuple[float, float]:
         return self._axis.value(0), self._axis.value(self._branches.end or 1)
 
-    def _state_columns(self, rows: Any) -> dict[str, np.ndarray]:
+    def _state_columns(self, rows: Rows | Events) -> dict[str, np.ndarray]:
         theta = state_columns("theta", self.states, rows.theta)
         return theta | state_columns("share", self.states, rows.shares)
 
@@ -231,12 +230,12 @@ class Sweeps(Sequence[Sweep]):
     @property
     def flips(self) -> list[Flips | None]:
         """Each member's flips, or None if it failed. Each takes a search of its own."""
-        return [self._solved[i].flips if i in self._solved else None for i in range(len(self))]
+        return [one.flips if one else None for one in self._members]
 
     @property
     def flip_times(self) -> list[Flips | None]:
         """How long each member's flips take, or None if it failed."""
-        return [self._solved[i].flip_times if i in self._solved else None for i in range(len(self))]
+        return [one.flip_times if one else None for one in self._members]
 
     def flip_intervals(self) -> pd.DataFrame:
         """All members' flips and times with their intervals, and `label` as a first column."""
@@ -245,8 +244,7 @@ class Sweeps(Sequence[Sweep]):
     @property
     def tipping_points(self) -> list[np.ndarray | None]:
         """Each member's tipping points, or None if it failed."""
-        solved = self._solved
-        return [solved[i].tipping_points if i in solved else None for i in range(len(self))]
+        return [one.tipping_points if one else None for one in self._members]
 
     @property
     def bifurcations(self) -> pd.DataFrame:
@@ -341,6 +339,10 @@ class Sweeps(Sequence[Sweep]):
             return "\n".join([heading, *members_in_words(searches, self.label)])
         flips = draws_in_words([own for _, own in searches], len(self))
         return "\n".join([heading, *flips, *(f"In the equations: {fold}" for fold in folds)])
+
+    @property
+    def _members(self) -> list[Sweep | None]:
+        return [*map(self._solved.get, range(len(self)))]
 
     @property
     def _quick_searches(self) -> list[tuple[float, FlipSearch]]:

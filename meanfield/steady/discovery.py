@@ -3,12 +3,12 @@
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from meanfield.dynamics.batches import take
 from meanfield.steady.continuation import HIGH, LOW, correct, refine, trace
 from meanfield.steady.curves import Cubics, Points, joints, without_overlaps
-from meanfield.steady.landmarks import landmarks
 from meanfield.steady.problem import FixedPointProblem
 from meanfield.steady.roots import (
     NONE_FOUND,
@@ -20,6 +20,7 @@ from meanfield.steady.roots import (
 )
 
 _SLICES = 13
+_CHANGE = 0.3
 _LOST = (
     "a branch could not be followed, which happens where the kernel is nearly a step. Sweep a "
     "narrower range, or call equilibria at single values."
@@ -58,7 +59,7 @@ def _discover(
 ) -> Discovery:
     """Three searches, each for what those before it may have missed."""
     found, wanted = Discovery({}, {}, set()), 64 if problem.setting.k <= 3 else 256
-    marks = {member: landmarks(problem, member) for member in members.tolist()}
+    marks = {member: _landmarks(problem, member) for member in members.tolist()}
     follow = partial(_follow, problem, found, target, longest, marks)
 
     hints = _hints(problem, marks, wanted)
@@ -91,6 +92,32 @@ def _discover(
     for failed in found.failures:
         found.curves.pop(failed, None)
     return found
+
+
+def _landmarks(problem: FixedPointProblem, member: int) -> np.ndarray:
+    """Values of p between which no sampled chance changes by much more than `_CHANGE`.
+
+    No step may jump over them. On a wide range a kernel can be flat almost everywhere, and
+    equilibria on either side of its one narrow change can look like a single smooth curve.
+    """
+    setting = problem.setting
+    width = max(np.abs(step).max(initial=0) for step in jax.tree.leaves(problem.direction))
+    p = np.linspace(0, 1, int(np.clip(16 * width, 33, 4097)))
+    classes = np.unique(np.linspace(0, len(setting.heard) - 1, 8).astype(int))
+    thetas = np.vstack([np.eye(setting.k), np.full(setting.k, 1 / setting.k)])
+    counts = np.concatenate([setting.heard[c] * thetas for c in classes])
+    rows = classes.repeat(len(thetas))
+    kernels, u, _ = problem.at(np.full(len(p), member), p)
+    # A kernel that overflows has no landmarks, and is reported when no equilibrium is found.
+    with np.errstate(all="ignore"):
+        if problem.direction[1]:
+            traits = take(setting.traits, np.tile(rows, len(p)))
+            counts, u = np.tile(counts, (len(p), 1)), u.repeat(len(rows))
+            chances = take(kernels, 0).probabilities(counts, u, traits)
+        else:
+            chances = kernels.probabilities(counts, u[0], take(setting.traits, rows))
+    change = np.nan_to_num(np.abs(np.diff(chances.reshape(len(p), -1), axis=0))).max(1)
+    return p[1:][np.diff(change.cumsum() // _CHANGE, prepend=0) > 0]
 
 
 def _ends(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

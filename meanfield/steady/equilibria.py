@@ -26,7 +26,7 @@ from meanfield.steady.roots import (
     uncertainty,
 )
 from meanfield.steady.stability import growing_modes
-from meanfield.steady.traced import traced_equilibria
+from meanfield.steady.traced import TracedEquilibria
 
 _ONLY = np.zeros(1, int), np.zeros(1)
 
@@ -69,7 +69,7 @@ def equilibria(
     members, _ = closed.setting.members()
     note_extrapolation(kernel, "u", u)
     if closed.setting.scenario.is_traced:
-        return traced_equilibria(closed, members, closed.traced_order(fixed))  # type: ignore[return-value]
+        return TracedEquilibria(closed, members, closed.traced_order(fixed))  # type: ignore[return-value]
 
     ladder = Ladder(closed, tolerance, fixed).start(members, margin=10)
     while True:
@@ -133,9 +133,9 @@ def _examine(
     errors = uncertainty(jacobian)
     if averaging:
         rough = replace(problem, rough=True).each(*where)
-        moved_root = -(np.linalg.pinv(jacobian) @ (rough.residual - linear.residual)[..., None])[
-            ..., 0
-        ]
+        moved_root = np.einsum(
+            "nuv,nv->nu", np.linalg.pinv(jacobian), linear.residual - rough.residual
+        )
         moved = np.einsum("npku,nu->npk", linear.share_slopes[..., :-1], moved_root)
         moved = np.abs(moved + rough.shares - linear.shares).max((1, 2))
         errors += averaging_effect(

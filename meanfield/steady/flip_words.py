@@ -27,7 +27,7 @@ def flips_in_words(search: FlipSearch) -> str:
     when = process.clock.when(process.until)
     verdict = "No hysteresis was seen in runs of this network."
     if search.hysteresis:
-        low, high = (_value(process, x, search) for x in search.hysteresis)
+        low, high = (_value(search, x) for x in search.hysteresis)
         verdict = (
             f"Hysteresis: for {process.parameter} from {low} to {high}, where runs of this network "
             f"stand {when} depends on where they start."
@@ -45,7 +45,7 @@ def draws_in_words(searches: Sequence[FlipSearch], draws: int) -> list[str]:
         found, (start, outcome) = values[np.isfinite(values)], _outcome(first.process, to)
         said = f"{start}, runs flip to {outcome} within this range in {len(found)} of the {tried}"
         if len(found):
-            middle, low, high = (_value(first.process, x, first) for x in spread(found))
+            middle, low, high = (_value(first, x) for x in spread(found))
             said += f", at a median {first.process.parameter} of {middle} (from {low} to {high})"
         sentences.append(f"{said}.")
     return sentences
@@ -116,15 +116,15 @@ def _place(search: FlipSearch, to: int) -> str:
     process, (value, low, high, is_above) = search.process, search.crossings[to]
     if np.isnan(value):
         return f"{'anywhere' if is_above else 'nowhere'} {_span(search)}"
-    at, *ends = (_value(process, x, search) for x in (value, low, high))
+    at, *ends = (_value(search, x) for x in (value, low, high))
     notes = [f"90% interval {ends[0]} to {ends[1]}"] * (ends[0] != ends[1])
     if process.held_state is not None:
         notes.insert(0, f"{round(value * process.agents):,} of the {process.agents:,} agents")
-    return f"at {'least' if is_above else 'most'} {at}{_aside(notes)}"
+    return f"at {'least' if is_above else 'most'} {at}" + f" ({'; '.join(notes)})" * bool(notes)
 
 
 def _span(search: FlipSearch) -> str:
-    low, high = (_value(search.process, x, search) for x in (search.low, search.high))
+    low, high = (_value(search, x) for x in (search.low, search.high))
     return f"from {low} to {high}"
 
 
@@ -142,13 +142,9 @@ def _duration(search: FlipSearch, to: int) -> str:
     )
 
 
-def _value(process: SweptProcess, x: float, search: FlipSearch) -> str:
+def _value(search: FlipSearch, x: float) -> str:
     """To about a thousandth of the range, since runs place a flip no better."""
-    if process.held_state is not None:
+    if search.process.held_state is not None:
         return f"{100 * x:.3g}%"
     digits = max(2 - int(np.floor(np.log10(search.high - search.low or 1))), 0)
     return f"{round(x, digits) + 0.0:.10g}"
-
-
-def _aside(notes: list[str]) -> str:
-    return f" ({'; '.join(notes)})" if notes else ""

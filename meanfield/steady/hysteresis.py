@@ -1,10 +1,14 @@
-"""What a bifurcation diagram means, in words."""
+"""What a bifurcation diagram means: for one kernel, and across the draws of a batch."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from meanfield.dynamics.frames import describe
+from meanfield.stats.intervals import tails
 from meanfield.steady.branches import Branches
 
 _LOSSES = {
@@ -15,19 +19,14 @@ _LOSSES = {
 }
 
 
-def stable_counts(branches: Branches) -> list[tuple[float, float, int]]:
-    """The range of p as intervals, each with its number of stable equilibria."""
+def intervals(branches: Branches, least: int, most: float = np.inf) -> list[tuple[float, float]]:
+    """Where in p the number of stable equilibria is from `least` to `most`."""
     inner = np.unique(branches.events.p)
     edges = np.array([0, *inner[np.diff(inner, prepend=0) > 1e-9], branches.end])
     rows = branches.at((edges[:-1] + edges[1:]) / 2)
-    counts = np.bincount(rows.column, rows.stable, len(edges) - 1).astype(int)
-    return list(zip(edges[:-1].tolist(), edges[1:].tolist(), counts.tolist(), strict=True))
-
-
-def intervals(branches: Branches, least: int, most: float = np.inf) -> list[tuple[float, float]]:
-    """Where in p the number of stable equilibria is from `least` to `most`."""
+    counts = np.bincount(rows.column, rows.stable, len(edges) - 1)
     found: list[tuple[float, float]] = []
-    for low, high, count in stable_counts(branches):
+    for (low, high), count in zip(pairwise(edges.tolist()), counts, strict=True):
         if least <= count <= most:
             found.append((found.pop()[0] if found and found[-1][1] == low else low, high))
     return found
@@ -87,3 +86,34 @@ def in_words(
             sentences.append(f"Even {way} {name} to {end} does not force a single outcome.")
     sentences += [f"For {span(*ends)} no state is stable: it keeps moving." for ends in none]
     return " ".join(sentences)
+
+
+def matched_folds(draws: Sequence[tuple[np.ndarray, np.ndarray]], level: float) -> pd.DataFrame:
+    """Summarise each fold, from each draw's rising folds and whether raising meets them.
+
+    A draw may lose either fold of a loop beyond an end of the range, so each direction is counted
+    on its own, in the order in which a parameter that moves that way would meet them.
+    """
+    quantiles, found = [0.5, *tails(level)], defaultdict(list)
+    for values, raising in draws:
+        for direction, met in (("raising", values[raising]), ("lowering", values[~raising][::-1])):
+            for order, value in enumerate(met, 1):
+                found[direction, order].append(value)
+    rows = [
+        (*fold, len(values) / len(draws), *np.quantile(values, quantiles))
+        for fold, values in found.items()
+    ]
+    table = pd.DataFrame(
+        rows, columns=["direction", "order", "probability", "median", "low", "high"]
+    )
+    return table.sort_values("median", ignore_index=True)
+
+
+def tipping_sentences(folds: pd.DataFrame, parameter: str) -> list[str]:
+    """A sentence for each row of a table of 90% intervals."""
+    return [
+        f"{fold['direction'].capitalize()} {parameter} meets a tipping point with probability "
+        f"{fold['probability']:.3g}, at {fold['median']:.4g} (90% interval {fold['low']:.4g} to "
+        f"{fold['high']:.4g})."
+        for fold in folds.to_dict("records")
+    ]

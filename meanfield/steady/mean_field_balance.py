@@ -12,7 +12,7 @@ from meanfield.dynamics.closures.base import Shares
 from meanfield.dynamics.closures.mean_field import MeanField, generator, net_flow
 from meanfield.steady.balance import (
     AbstractBalance,
-    Blocks,
+    BlockJacobian,
     Linear,
     Query,
     Rest,
@@ -88,7 +88,7 @@ class MeanFieldBalance(AbstractBalance):
     def theta(self, rest: Rest, x: Array) -> Float[Array, "phase state"]:
         return with_last(x, jnp)
 
-    def blocks(self, details: PyTree, xp: ModuleType) -> Blocks:
+    def blocks(self, details: PyTree, xp: ModuleType) -> BlockJacobian:
         """The sums are θ. The last state's share is left out, there and in each class."""
         *_, phases, _, k, _ = details.pull.shape
         flows = generator(details.chances, k, xp)
@@ -97,7 +97,7 @@ class MeanFieldBalance(AbstractBalance):
         push = details.edge_share[..., None, :, None, None] * np.eye(k - 1) + 0 * own
         rate = self.equations.rate[:, None, None]
         # A class that never updates cannot be disturbed, so any stable block will do for it.
-        return Blocks(xp.where(rate > 0, rate * own, -np.eye(k - 1)), rate * pull, push)
+        return BlockJacobian(xp.where(rate > 0, rate * own, -np.eye(k - 1)), rate * pull, push)
 
     def _averages(self, tables: PyTree, x: Array) -> Chances:
         return jnp.stack([self.equations.averager(tables, theta) for theta in with_last(x, jnp)])

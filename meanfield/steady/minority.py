@@ -24,6 +24,11 @@ def is_minority(parameter: str) -> bool:
     return isinstance(parameter, str) and parameter.startswith(_PREFIX) and "*" not in parameter
 
 
+def state_of(minority: str, states: Sequence[str]) -> str:
+    """The state in which a parameter that `is_minority` holds its agents."""
+    return states[state_index(minority.removeprefix(_PREFIX), states, "over")]
+
+
 @dataclass(frozen=True)
 class Minority:
     """Agents taken at random from the free ones, and held in one state.
@@ -50,7 +55,7 @@ class Minority:
         axis, *others = named
         if others:
             raise InputError("over has two minorities. Hold one of them in the population itself.")
-        state = kernel.states[state_index(axis.name.removeprefix(_PREFIX), kernel.states, "over")]
+        state = state_of(axis.name, kernel.states)
         free = float(population.agent_share @ [held is None for held in population.stubborn])
         if axis.low < 0 or axis.grid[-1] > free + 1e-12 or not free:
             raise InputError(

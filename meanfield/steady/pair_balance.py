@@ -23,7 +23,7 @@ from meanfield.dynamics.closures.pair import PairField, heard, inside
 from meanfield.stats.elimination import inverses, solve_positive
 from meanfield.steady.balance import (
     AbstractBalance,
-    Blocks,
+    BlockJacobian,
     Linear,
     Query,
     Rest,
@@ -54,7 +54,7 @@ class _Tangent(eqx.Module):
 
 
 class _Inverse(NamedTuple):
-    """Of a Jacobian in `Blocks`, by Woodbury's identity, at a cost linear in the classes."""
+    """Of a `BlockJacobian`, by Woodbury's identity, at a cost linear in the classes."""
 
     own: Float[Array, "class size size"]
     response: Float[Array, "class size sum"]
@@ -62,7 +62,7 @@ class _Inverse(NamedTuple):
     loop: Float[Array, "sum sum"]
 
     @classmethod
-    def of(cls, blocks: Blocks) -> "_Inverse":
+    def of(cls, blocks: BlockJacobian) -> "_Inverse":
         own = inverses(jnp.asarray(blocks.own))
         response = own @ blocks.pull
         loop = jnp.einsum("csi,cit->st", blocks.push, response)
@@ -92,9 +92,8 @@ class _Held(eqx.Module):
         """The listeners' rates, and each class's part [phase, class] in the `Sums`."""
         y = inside(y)
         listener = rates(theta := heard(y))
-        both = self.equations.edge_share[:, None, None] * (y[..., None] * theta[..., None, :]).sum(
-            2
-        )
+        both = (y[..., None] * theta[..., None, :]).sum(2)
+        both = self.equations.edge_share[:, None, None] * both
         sent = jax.vmap(self.equations.sent)(y, listener)
         return listener, jnp.concatenate([sent, both[:, :, None]], axis=2)
 
@@ -226,7 +225,7 @@ class PairBalance(AbstractBalance):
     def theta(self, rest: Rest, x: Array) -> Float[Array, "phase state"]:
         return jnp.matmul(self.equations.edge_share, rest.rho)
 
-    def blocks(self, details: PyTree, xp: ModuleType) -> Blocks:
+    def blocks(self, details: PyTree, xp: ModuleType) -> BlockJacobian:
         if xp is not np:
             return _free_blocks(self.equations, details)
         light = eqx.tree_at(lambda own: own.averager, self.equations, None)
@@ -303,7 +302,7 @@ def _tangent(equations: PairField, tables: PyTree, theta: Pairs) -> _Tangent:
 
 def _blocks(
     held: _Held, change: Callable[[Pairs, Rates, Sums], Pairs], y: Pairs, rates: _Tangent
-) -> tuple[Pairs, Blocks]:
+) -> tuple[Pairs, BlockJacobian]:
     """A change and its Jacobian. Given the sums classes are apart, so all are moved at once."""
     listener, sent = held.sent(y, rates)
     sums = sent.sum(1)
@@ -319,17 +318,17 @@ def _blocks(
 
     own, push = jax.jacfwd(by_pairs)(jnp.zeros_like(y[:, 0]).ravel())
     pull, value = jax.jacfwd(by_sums, has_aux=True)(jnp.zeros_like(sums).ravel())
-    return value, Blocks(own, pull, push)
+    return value, BlockJacobian(own, pull, push)
 
 
-def _free_blocks(equations: PairField, point: _Point) -> Blocks:
+def _free_blocks(equations: PairField, point: _Point) -> BlockJacobian:
     """The Jacobian of each phase's step, with no force."""
     held = _Held(rescaled(equations, point.scale), point.start, point.y[:, 0, 0])
 
-    def of_phase(y: Array, theta: Array, rates: Array, slopes: Array) -> Blocks:
+    def of_phase(y: Array, theta: Array, rates: Array, slopes: Array) -> BlockJacobian:
         tangent = _Tangent(theta[None], rates[None], slopes[:, None])
         own, pull, push = _blocks(held, held.free_change, y[None], tangent)[1]
-        return Blocks(own, pull[..., : equations.k**3], push[:, : equations.k**3])
+        return BlockJacobian(own, pull[..., : equations.k**3], push[:, : equations.k**3])
 
     return jax.vmap(of_phase, (0, 0, 0, 1))(point.y, *jax.tree.leaves(point.rates))
 

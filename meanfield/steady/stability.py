@@ -17,7 +17,7 @@ from jaxtyping import PyTree
 
 from meanfield.data.clocks import Clock
 from meanfield.dynamics.batches import take
-from meanfield.steady.balance import AbstractBalance, Blocks, Linear
+from meanfield.steady.balance import AbstractBalance, BlockJacobian, Linear
 
 
 def growing_modes(balance: AbstractBalance, linear: Linear, clock: Clock) -> np.ndarray:
@@ -38,7 +38,7 @@ def growing_modes(balance: AbstractBalance, linear: Linear, clock: Clock) -> np.
     return modes
 
 
-def by_eigenvalues(blocks: Blocks, clock: Clock, xp: ModuleType) -> PyTree:
+def by_eigenvalues(blocks: BlockJacobian, clock: Clock, xp: ModuleType) -> PyTree:
     """The growing modes of one equilibrium or cycle, from its whole Jacobian."""
     phases, classes, size, _ = blocks.own.shape
     matrices = xp.einsum("pcij,cd->pcidj", blocks.own, np.eye(classes))
@@ -52,7 +52,9 @@ def by_eigenvalues(blocks: Blocks, clock: Clock, xp: ModuleType) -> PyTree:
     return (growth > 100 * np.finfo(change.dtype).eps * xp.abs(change).max()).sum()
 
 
-def _by_winding(blocks: Blocks, at_zero: np.ndarray, clock: Clock, density: int) -> np.ndarray:
+def _by_winding(
+    blocks: BlockJacobian, at_zero: np.ndarray, clock: Clock, density: int
+) -> np.ndarray:
     """The growing modes, or −1 where f changes too fast between samples to be sure.
 
     `density` is the number of samples in each decade of frequency.

@@ -11,12 +11,7 @@ import numpy as np
 
 from meanfield.data.errors import InputError, at_most, notice
 from meanfield.data.notices import ignoring, once_each
-from meanfield.dynamics.accuracy import (
-    Ladder,
-    averaging_effect,
-    report_error,
-    report_failures,
-)
+from meanfield.dynamics.accuracy import Ladder, averaging_effect, report_error, report_failures
 from meanfield.dynamics.arguments import Numbers, Start, as_grid, as_tolerance, check_kernel
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
@@ -90,7 +85,7 @@ def sweep(
     if is_staged(kernel, population, u, over, start):
         raise InputError("sweep cannot run under jit, vmap or grad. Use equilibria there.")
     u = as_grid(u, "u")
-    axis, *second = _axes(kernel, u, over)
+    axis, *second = axes = _axes(kernel, u, over)
     if isinstance(population, Sequence) and not isinstance(population, str):
         sizes = _sizes(population, is_single=not (second or kernel.batch_shape))
         one = partial(sweep, kernel, u=u, over=over, clock=clock, closure=closure, until=until)
@@ -100,16 +95,11 @@ def sweep(
     with ignoring():
         runs = Scenario.on_population(kernel, population, None, clock=clock)
     runs = replace(runs, times=times_until(until, runs.clock))
-    minority = Minority.among([axis, *second], kernel, population)
-    terms = {
-        own.name: own.grid
-        for own in (axis, *second)
-        if own.name != "u" and not is_minority(own.name)
-    }
+    minority = Minority.among(axes, kernel, population)
     if minority:
         population, start = minority.added_to(population, start, kernel.states)
     smooth = eased(kernel, u)
-    setting = steady_setting(_furthest(smooth, terms), population, clock, start, u, tolerance / 10)
+    setting = steady_setting(_furthest(smooth, axes), population, clock, start, u, tolerance / 10)
     note_extrapolation(kernel, "u", u)
     members, is_batch, direction = _members(setting, smooth, u, axis, second)
     problem = FixedPointProblem(
@@ -182,13 +172,14 @@ def _axes(kernel: AbstractKernel, u: np.ndarray, over: Mapping[str, Numbers] | N
     return axes
 
 
-def _furthest(kernel: AbstractKernel, over: Mapping[str, Numbers] | None) -> AbstractKernel:
+def _furthest(kernel: AbstractKernel, axes: list[Axis]) -> AbstractKernel:
     """The kernel at the high end of each grid, where a mixed logit needs the most draws."""
-    if not over:
+    terms = [axis for axis in axes if axis.name != "u" and not is_minority(axis.name)]
+    if not terms:
         return kernel
     if not isinstance(kernel, AbstractLogit):
         raise InputError(f"a {kernel.kind} kernel has no coefficients to sweep. Sweep u instead.")
-    return kernel.replace({term: as_grid(grid, term).max() for term, grid in over.items()})
+    return kernel.replace({term.name: term.grid[-1] for term in terms})
 
 
 def _members(
@@ -196,18 +187,15 @@ def _members(
 ) -> tuple[BatchMember, bool, Any]:
     """The batch at the low end of the range, and the direction to its high end."""
     changes = {axis.name: axis.low} | {other.name: other.grid for other in second}
-    u = changes.pop("u", u)
+    u, step = changes.pop("u", u), np.float64(axis.width * (axis.name == "u"))
     for name in filter(is_minority, [*changes]):
         u = u + np.zeros(np.shape(changes.pop(name)))
     if not changes:
-        return *setting.members(np.asarray(u)), along_u(
-            setting.kernel, axis.width * (axis.name == "u")
-        )
+        return *setting.members(np.asarray(u)), along_u(setting.kernel, step)
     # Counted from 1, which every parameter allows.
     marked = kernel.with_parameters({name: 1 + (name == axis.name) for name in kernel.parameters})
     steps = jax.tree.map(lambda x: axis.width * (x - 1), given_draws(marked))
-    direction = steps, np.float64(axis.width * (axis.name == "u"))
-    return *setting.members(np.asarray(u), kernel.replace(changes)), direction
+    return *setting.members(np.asarray(u), kernel.replace(changes)), (steps, step)
 
 
 def _within_tolerance(
@@ -238,9 +226,8 @@ def _within_tolerance(
             incomplete |= found.incomplete & found.curves.keys()
             solved |= _results(problem, found.curves, axis, ladder.averaging)
         pending = np.array([member for member, one in solved.items() if one.error > tolerance])
-        if not (
-            len(pending) and ladder.climb(hardest(), max(solved[i].error for i in pending.tolist()))
-        ):
+        worst = max((one.error for one in solved.values()), default=0)
+        if not (len(pending) and ladder.climb(hardest(), worst)):
             break
     if incomplete:
         notice(f"sweep: at an end of the range, {INCOMPLETE}")

@@ -1,6 +1,6 @@
 """The random process on a population's graph, at any value of a swept parameter."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError
 from meanfield.data.notices import ignoring
-from meanfield.dynamics.arguments import as_grid, state_index
+from meanfield.dynamics.arguments import as_grid
 from meanfield.dynamics.batches import take
 from meanfield.dynamics.population import Origin, subdivided
 from meanfield.dynamics.process.exact import (
@@ -25,7 +25,7 @@ from meanfield.dynamics.setting import Setting
 from meanfield.dynamics.simulate import simulate_scenario
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.coefficients import AbstractLogit
-from meanfield.steady.minority import is_minority
+from meanfield.steady.minority import is_minority, state_of
 
 _MOST_TIMES = 100
 # A call makes as many runs as take about as long as the call itself.
@@ -74,7 +74,7 @@ class SweptProcess:
     @property
     def held_state(self) -> str | None:
         """That of the committed minority, if it is the parameter."""
-        return self._state_of(self.parameter) if is_minority(self.parameter) else None
+        return state_of(self.parameter, self.states) if is_minority(self.parameter) else None
 
     @property
     def work(self) -> float:
@@ -151,17 +151,12 @@ class SweptProcess:
         if self._minority:
             graph, size = scenario.graph, round(values.pop(self._minority) * self.agents)
             picked = np.random.default_rng(seed).permutation(np.flatnonzero(graph.free))[:size]
-            scenario = _with_held(
-                scenario, picked, self._state_of(self._minority), len(self.states)
-            )
+            scenario = _with_held(scenario, picked, self._minority, self.states)
         start, u = np.eye(len(self.states))[1 - to], np.array(values.pop("u"), float)
         kernel = self.kernel.bare() if self.draw is None else take(self.kernel.bare(), self.draw)
         if values and isinstance(kernel, AbstractLogit):
             kernel = kernel.replace(values)
         return kernel, replace(scenario, start=start, u=u)
-
-    def _state_of(self, minority: str) -> str:
-        return self.states[state_index(minority.partition("=")[2], self.states, "over")]
 
     @cached_property
     def _minority(self) -> str | None:
@@ -192,10 +187,10 @@ def times_until(until: float, clock: Clock) -> Float[np.ndarray, " time"]:
 
 
 def _with_held(
-    scenario: Scenario, picked: Int[np.ndarray, " agent"], state: str, k: int
+    scenario: Scenario, picked: Int[np.ndarray, " agent"], minority: str, states: Sequence[str]
 ) -> Scenario:
     """Every class gains a held twin, even an empty one, so that all sets share compiled code."""
-    graph, population = scenario.graph, scenario.population
+    graph, population, state = scenario.graph, scenario.population, state_of(minority, states)
     classes = 2 * graph.classes
     classes[picked] += 1
     weights = np.ones(len(classes)), graph.wiring.out_degree + (not graph.wiring.edges)
@@ -207,4 +202,4 @@ def _with_held(
         edge_share=edges,
         origin=Origin(graph.wiring, classes),
     )
-    return replace(scenario, population=population, agents=AgentGraph.of(population, k))
+    return replace(scenario, population=population, agents=AgentGraph.of(population, len(states)))

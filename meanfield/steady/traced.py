@@ -1,7 +1,6 @@
 """Equilibria under a caller's `jit`, `vmap` or `grad`, where their number cannot be known."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import equinox as eqx
 import jax
@@ -21,19 +20,24 @@ from meanfield.steady.roots import ITERATIONS, NewtonState, advance, newton_step
 from meanfield.steady.stability import by_eigenvalues
 
 
-@dataclass(frozen=True)
-class TracedEquilibria:
+class TracedEquilibria(eqx.Module):
     """Indexed like `Equilibria`. An index that does not exist raises when the code runs."""
 
     balance: AbstractBalance
     rough: AbstractEquations
     member: BatchMember
     clock: Clock
-    draws_error: float
+    draws_error: Array
+
+    def __init__(self, closure: AbstractClosure, members: BatchMember, order: Order) -> None:
+        rough = closure.equations(order, rough=True, same_draws=True)
+        parts = balance_of(closure, order), rough, take(members, 0)
+        self.balance, self.rough, self.member = as_jax(parts)
+        self.clock = closure.setting.clock
+        self.draws_error = jnp.asarray(closure.setting.draws_error)
 
     def __getitem__(self, index: int) -> Equilibrium:
-        about = self.balance, self.rough, self.member, self.clock
-        return _equilibrium(*about, jnp.asarray(self.draws_error), jnp.asarray(index))
+        return _equilibrium(self, jnp.asarray(index))
 
     def __len__(self) -> int:
         raise InputError("under jit, vmap or grad, equilibria cannot be counted. Index one.")
@@ -42,27 +46,9 @@ class TracedEquilibria:
         return iter(range(len(self)))
 
 
-def traced_equilibria(
-    closure: AbstractClosure, members: BatchMember, order: Order
-) -> TracedEquilibria:
-    """The equilibria of a batch's only member."""
-    rough = closure.equations(order, rough=True, same_draws=True)
-    balance, rough, member = as_jax((balance_of(closure, order), rough, take(members, 0)))
-    return TracedEquilibria(
-        balance, rough, member, closure.setting.clock, closure.setting.draws_error
-    )
-
-
 @eqx.filter_jit
-def _equilibrium(
-    balance: AbstractBalance,
-    rough: AbstractEquations,
-    member: BatchMember,
-    clock: Clock,
-    floor: Array,
-    index: Array,
-) -> Equilibrium:
-    equations = balance.equations
+def _equilibrium(among: TracedEquilibria, index: Array) -> Equilibrium:
+    balance, member, equations = among.balance, among.member, among.balance.equations
     tables = equations.tabulate(member.kernel, member.u)
     start = equations.initial(member.start, member.u)
     root = _root(*jax.lax.stop_gradient((balance, tables, start)), index)
@@ -84,10 +70,10 @@ def _equilibrium(
     frozen, query = jax.lax.stop_gradient((balance, Query(member, direction, root[None, None])))
     linear = take(frozen.linearise(query), 0)
     inverse = jnp.linalg.inv(linear.jacobian[:, :-1])
-    modes = by_eigenvalues(frozen.blocks(linear.rest.details, jnp), clock, jnp)
-    error = jnp.abs(linear.residual).max() + jnp.finfo(root.dtype).eps + floor
+    modes = by_eigenvalues(frozen.blocks(linear.rest.details, jnp), among.clock, jnp)
+    error = jnp.abs(linear.residual).max() + jnp.finfo(root.dtype).eps + among.draws_error
     if not equations.averager.is_exact:
-        error += averaging_error_at(equations, rough, member, balance.state(rest))
+        error += averaging_error_at(equations, among.rough, member, balance.state(rest))
     error = jax.lax.stop_gradient(error * jnp.abs(inverse).sum(1).max())
     shares = equations.agent_share @ rest.rho[0]
     by_class = equations.reported(balance.state(rest))

@@ -5,7 +5,7 @@ import pytest
 from matplotlib import pyplot
 
 import meanfield as mf
-from meanfield.steady.tipping import matched_folds
+from meanfield.steady.hysteresis import matched_folds
 from tests import mean_field
 from tests.steady.test_sweep import REGULAR, fold_bias
 
