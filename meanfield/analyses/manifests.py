@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from meanfield.data.errors import InputError
+from meanfield.data.files.schemas import validated
 from meanfield.data.runs import Run, read_run
 from meanfield.data.runs.files import MANIFEST, RESTORE
 
@@ -33,9 +33,5 @@ class _Reported(BaseModel):
 def open_run(folder: Path) -> Run:
     """A run folder whose manifest can be reported on. Its tables are read on first use."""
     run = read_run(folder, check=False)
-    try:
-        _Reported.model_validate(run.manifest, strict=True)
-    except ValidationError as error:
-        place = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(f'{folder / MANIFEST} is damaged at "{place}". {RESTORE}') from None
+    validated(_Reported, run.manifest, folder / MANIFEST, RESTORE, strict=True)
     return run

@@ -6,7 +6,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 from jaxtyping import Float, Int
 
-from meanfield.data.errors import InputError, notice, suggestion
+from meanfield.data.errors import notice, one_of
 
 ClockName = Literal["node", "edge", "rounds"]
 CLOCKS: tuple[ClockName, ...] = get_args(ClockName)
@@ -39,7 +39,7 @@ class Clock(StrEnum):
 
     @property
     def label(self) -> ClockName:
-        return choose_clock(self.value, None)
+        return as_clock(self.value)
 
     @property
     def unit(self) -> str:
@@ -51,9 +51,9 @@ class Clock(StrEnum):
 
     def rates(self, degrees: Int[np.ndarray, "*agent"], mean: float) -> Float[np.ndarray, "*agent"]:
         """How often an agent updates, in a network of this mean degree."""
-        return (
-            degrees / mean if self.by_edge and degrees.any() else 0 * degrees + (not self.by_edge)
-        )
+        if self.by_edge and degrees.any():
+            return degrees / mean
+        return 0 * degrees + (not self.by_edge)
 
     def steps(self, times: np.ndarray, agents: int, edges: int) -> Int[np.ndarray, " time"]:
         """How many rounds, or single updates, have been made by each time."""
@@ -67,10 +67,7 @@ class Clock(StrEnum):
 
 def as_clock(name: object) -> ClockName:
     """Check a clock's name."""
-    for clock in CLOCKS:
-        if name == clock:
-            return clock
-    raise InputError(f'clock "{name}" is unknown. {suggestion(name, CLOCKS)}')
+    return one_of(name, CLOCKS, "clock")
 
 
 def choose_clock(asked: str | None, own: ClockName | None) -> ClockName:

@@ -2,9 +2,11 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import TypeVar
 
 _LONGEST = 60
+_Name = TypeVar("_Name", bound=str)
 
 
 class InputError(ValueError):
@@ -39,6 +41,14 @@ def suggestion(word: object, choices: Iterable[object]) -> str:
     if close:
         return f'Did you mean "{by_case[close[0]]}"?'
     return f"Choose from {listing(names)}." if names else "There are none to choose from."
+
+
+def one_of(given: object, choices: Collection[_Name], what: str) -> _Name:
+    """The choice that an argument names. `what` is the argument, as a message calls it."""
+    for choice in choices:
+        if isinstance(given, str) and given == choice:
+            return choice
+    raise InputError(f'{what} "{given}" is unknown. {suggestion(given, choices)}')
 
 
 def at_most(count: float, limit: int, what: str, mend: str) -> None:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from meanfield.data.errors import InputError, suggestion
+from meanfield.data.errors import one_of
 
 MEASURES = {"majority": "the chance of a majority", "share": "the share"}
 
 
 def check_measure(measure: object) -> None:
-    if not isinstance(measure, str) or measure not in MEASURES:
-        raise InputError(f'measure "{measure}" is unknown. {suggestion(measure, MEASURES)}')
+    one_of(measure, MEASURES, "measure")
 
 
 def measured(shares: np.ndarray, measure: str) -> np.ndarray:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from meanfield.data.errors import InputError, suggestion
+from meanfield.data.errors import InputError, one_of
 from meanfield.data.files.json_files import read_json
 from meanfield.data.runs.files import MANIFEST
 
@@ -25,10 +25,7 @@ PROTOCOLS = {
 
 def protocol_of(study: Mapping[str, Any]) -> str:
     """The protocol of a study, as a file or a manifest holds it."""
-    name = study.get("protocol", NETWORK)
-    if not isinstance(name, str) or name not in PROTOCOLS:
-        raise InputError(f'the protocol "{name}" is unknown. {suggestion(name, PROTOCOLS)}')
-    return name
+    return one_of(study.get("protocol", NETWORK), PROTOCOLS, "the protocol")
 
 
 def protocol_at(path: str | os.PathLike[str]) -> str:
@@ -40,6 +37,15 @@ def protocol_at(path: str | os.PathLike[str]) -> str:
         return protocol_of(study) if isinstance(study, dict) else NETWORK
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
+
+
+def require_protocol(folder: Path, wanted: str) -> None:
+    """Refuse the folder of another protocol."""
+    if (found := protocol_at(folder)) != wanted:
+        raise InputError(
+            f"{folder} holds {a_study_of(found)}, and not {a_study_of(wanted)}. Choose another "
+            f'folder, or collect a study with protocol = "{wanted}".'
+        )
 
 
 def a_study_of(protocol: str) -> str:

@@ -133,9 +133,8 @@ def _examine(
     errors = uncertainty(jacobian)
     if averaging:
         rough = replace(problem, rough=True).each(*where)
-        moved_root = np.einsum(
-            "nuv,nv->nu", np.linalg.pinv(jacobian), linear.residual - rough.residual
-        )
+        change = rough.residual - linear.residual
+        moved_root = -np.einsum("nuv,nv->nu", np.linalg.pinv(jacobian), change)
         moved = np.einsum("npku,nu->npk", linear.share_slopes[..., :-1], moved_root)
         moved = np.abs(moved + rough.shares - linear.shares).max((1, 2))
         errors += averaging_effect(

@@ -17,7 +17,7 @@ from meanfield.analyses.aci.prediction import Forests, grow_forest
 from meanfield.analyses.aci.result import Intelligence
 from meanfield.analyses.aci.scores import ScoreTable, read_scores
 from meanfield.analyses.parts import attempt
-from meanfield.data.errors import InputError, at_most, listing, notice, suggestion
+from meanfield.data.errors import InputError, at_most, listing, notice, one_of
 from meanfield.data.notices import once_each
 from meanfield.data.progress import Progress, unwatched
 from meanfield.data.tables import Table
@@ -44,9 +44,8 @@ class AciOptions:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, known in {"extraction": ("ml", "paper"), "congruence": ("zero", "drop")}.items():
-            if (given := getattr(self, name)) not in known:
-                raise InputError(f'{name} "{given}" is unknown. {suggestion(given, known)}')
+        one_of(self.extraction, ("ml", "paper"), "extraction")
+        one_of(self.congruence, ("zero", "drop"), "congruence")
         for name, least in {"draws": 20, "repeats": 1, "trees": 1, "seed": 0}.items():
             if not isinstance(given := getattr(self, name), Integral) or given < least:
                 raise InputError(f"{name} is {given!r}. Give a whole number of at least {least}.")

@@ -12,8 +12,9 @@ import pandas as pd
 from jaxtyping import Bool
 
 from meanfield.data.errors import InputError
-from meanfield.data.tables import numbers, origin, where
+from meanfield.data.tables import numbers, origin
 from meanfield.data.tables.cells import label
+from meanfield.data.tables.checks import counts
 
 _MOST_AGENTS, _MOST_ROUNDS = 10_000, 1e9
 
@@ -26,17 +27,9 @@ class GroupStructure(NamedTuple):
     rounds: float
 
 
-def read_sizes(table: pd.DataFrame, most: float = np.inf) -> np.ndarray:
-    """The column `agents`."""
-    sizes = numbers(table, "agents", low=1, high=most)
-    if (odd := sizes % 1 > 0).any():
-        raise InputError(f'{where(table, odd)[0]}: "agents" is a count. Give a whole number.')
-    return sizes
-
-
 def read_members(table: pd.DataFrame) -> list[tuple[str, ...]]:
     """Each row's model for each agent. One name stands for all of a row's `agents`."""
-    sizes = read_sizes(table, _MOST_AGENTS) if "agents" in table else None
+    sizes = counts(table, "agents", low=1, high=_MOST_AGENTS) if "agents" in table else None
     members = []
     for position, (row, cell) in enumerate(table["models"].items()):
         place, names = f"{origin(table)}, row {row}", _names(cell)
@@ -56,11 +49,10 @@ def read_members(table: pd.DataFrame) -> list[tuple[str, ...]]:
 def read_designs(table: pd.DataFrame, members: list[tuple[str, ...]]) -> list[GroupStructure]:
     """The designs of a table with the columns `adjacency` and `rounds`."""
     rounds = numbers(table, "rounds", low=1, high=_MOST_ROUNDS)
+    rows = zip(table["adjacency"].items(), members, rounds, strict=True)
     return [
         GroupStructure(models, _matrix(cell, len(models), f"{origin(table)}, row {row}"), count)
-        for (row, cell), models, count in zip(
-            table["adjacency"].items(), members, rounds, strict=True
-        )
+        for (row, cell), models, count in rows
     ]
 
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from meanfield.analyses.aci.analysis import AciOptions, Examined, examine
 from meanfield.analyses.aci.figures import COLOURS, plot_new_groups, plot_scores
-from meanfield.analyses.aci.result import Intelligence
-from meanfield.analyses.aci.wording import findings
+from meanfield.analyses.aci.result import Intelligence, findings
 from meanfield.data.progress import Progress
 from meanfield.data.tables.cells import label
 from meanfield.plots.pages import Page, fill

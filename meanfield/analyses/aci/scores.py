@@ -9,17 +9,12 @@ import numpy as np
 import pandas as pd
 
 from meanfield.analyses.aci.columns import DESIGN, as_names, task_columns, with_our_names
-from meanfield.analyses.aci.designs import (
-    GroupStructure,
-    pairs_of,
-    read_designs,
-    read_members,
-    read_sizes,
-)
+from meanfield.analyses.aci.designs import GroupStructure, pairs_of, read_designs, read_members
 from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.runs import is_run_folder
 from meanfield.data.tables import Table, numbers, origin, read_table, require
 from meanfield.data.tables.cells import label, refuse_sums
+from meanfield.data.tables.checks import counts
 from meanfield.data.tables.headings import as_mapping
 from meanfield.stats.correlation import varies
 
@@ -138,7 +133,7 @@ def read_scores(
     if members is not None:
         about["agents"] = [len(models) for models in members]
     elif "agents" in table:
-        about["agents"] = read_sizes(table)
+        about["agents"] = counts(table, "agents", low=1)
     for name in ("rounds", "topology"):
         if name in table:
             about[name] = table[name].to_numpy()

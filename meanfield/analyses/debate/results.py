@@ -8,7 +8,7 @@ import pandas as pd
 
 from meanfield.data.errors import InputError
 from meanfield.data.logs.roles import STUBBORN
-from meanfield.data.protocols import a_study_of, protocol_at
+from meanfield.data.protocols import require_protocol
 from meanfield.data.runs import read_run
 from meanfield.data.runs.files import RESTORE
 from meanfield.stats.proportions import paired, rate
@@ -108,8 +108,7 @@ def read_debates(path: str | os.PathLike[str]) -> Debates:
         Its debates, whose methods give the tables of the report.
     """
     run = read_run(Path(path).expanduser(), check=False)
-    if (protocol := protocol_at(run.path)) != "debate":
-        raise InputError(f"{path} holds {a_study_of(protocol)}. Give the run folder of a debate.")
+    require_protocol(run.path, "debate")
     if run.transitions.empty:
         raise InputError(f"{path} holds no debates yet. Run `meanfield collect` to add them.")
     if lacking := [name for name in _OWN if name not in run.transitions]:

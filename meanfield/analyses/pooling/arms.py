@@ -8,6 +8,7 @@ import pandas as pd
 from meanfield.analyses.pooling.effects import TrialArm
 from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.tables import Table, numbers, origin, read_table, require_column, where
+from meanfield.data.tables.checks import counts
 
 _ARMS = ("intervention", "comparator")
 # Each column, and what metafor's data sets call it in the two arms.
@@ -47,27 +48,24 @@ def _arm(table: pd.DataFrame, side: int, of_events: bool) -> TrialArm:
     def found(part: str) -> str | None:
         return next((name for name in _names(part, side) if name in table), None)
 
-    def column(part: str, low: float, *, is_count: bool = False) -> np.ndarray:
+    def needed(part: str) -> str:
         name = found(part) or _names(part, side)[0]
         wanted = "events" if of_events else "mean, sd"
         require_column(table, name, f"This measure needs each arm's {wanted} and group_size.")
-        values = numbers(table, name, low=low, blank=True)
-        if is_count and (faulty := values % 1 > 0).any():
-            raise InputError(
-                f'{where(table, faulty)[0]}: "{name}" is a count. Give a whole number.'
-            )
-        return values
+        return name
+
+    def people(part: str, least: int = 0) -> np.ndarray:
+        return counts(table, needed(part), low=least, blank=True)
 
     if not of_events:
-        return TrialArm(
-            column("group_size", 1, is_count=True), column("mean", -np.inf), column("sd", 0)
-        )
-    events = column("events", 0, is_count=True)
+        size, mean = people("group_size", 1), numbers(table, needed("mean"), blank=True)
+        return TrialArm(size, mean, numbers(table, needed("sd"), low=0, blank=True))
+    events = people("events")
     if found("non_events") and not found("group_size"):
-        size = events + column("non_events", 0, is_count=True)
+        size = events + people("non_events")
     else:
-        size = column("group_size", 1, is_count=True)
-        others = column("non_events", 0) if found("non_events") else size - events
+        size = people("group_size", 1)
+        others = people("non_events") if found("non_events") else size - events
         if (faulty := abs(size - events - others) > 0).any():
             raise InputError(
                 f"{where(table, faulty)[0]}: the {_ARMS[side]} arm's events and non-events do not "

@@ -1,6 +1,6 @@
 """One effect from several studies, each weighted by the inverse of its variance."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from meanfield.analyses.pooling.effects import (
     has_zero_cell,
     is_double_zero,
 )
-from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.errors import InputError, listing, notice, one_of
 from meanfield.data.tables import Table
 from meanfield.stats.heterogeneity import cochran_q, dersimonian_laird, reml, typical_variance
 from meanfield.stats.intervals import tails
@@ -111,8 +111,8 @@ def pool(
     Returns:
         The pooled effect with its interval, the heterogeneity, and each study's own effect.
     """
-    measure = _choice(_SPELLINGS.get(str(measure), measure), MEASURES, "measure")
-    method, kind = _choice(method, METHODS, "method"), MEASURES[measure]
+    measure = one_of(_SPELLINGS.get(str(measure), measure), MEASURES, "measure")
+    method, kind = one_of(method, METHODS, "method"), MEASURES[measure]
     z = special.ndtri(tails(level)[1])
     names, *arms = read_arms(table, kind.of_events, columns)
     studies, left_out = _effects(pd.Index(names, name="study"), arms, kind, keep_double_zeros)
@@ -147,12 +147,6 @@ def pool(
         left_out=left_out,
         _studies=each.reset_index(),
     )
-
-
-def _choice(given: object, known: Collection[str], name: str) -> str:
-    if not isinstance(given, str) or given not in known:
-        raise InputError(f'{name} "{given}" is unknown. {suggestion(given, known)}')
-    return given
 
 
 def _effects(

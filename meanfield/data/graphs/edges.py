@@ -194,11 +194,8 @@ def _require_one_network(edges: pd.DataFrame, listed: EdgeList) -> None:
     for column in (column for column in OCCASIONS if column in edges):
         table = edges.assign(key=_keys(edges, len(listed.nodes)))
         run = table.get("run", np.zeros(len(table)))
-        if (
-            not table.groupby(run)[column]
-            .transform("nunique")
-            .equals(table.groupby("key")[column].transform("nunique"))
-        ):
+        in_run, with_edge = (table.groupby(by)[column].transform("nunique") for by in (run, "key"))
+        if not in_run.equals(with_edge):
             raise InputError(
                 f'{listed.name}: the edges differ by "{column}", and a run has one network. Give '
                 'each network a label of its own in a column "run", as in the log. To hear every '

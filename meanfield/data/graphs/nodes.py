@@ -9,7 +9,7 @@ from meanfield.data.files.csv_text import unguarded
 from meanfield.data.graphs.edges import EdgeList, Reading
 from meanfield.data.tables import Table, origin, read_table, require, where
 from meanfield.data.tables.cells import label, refuse_sums
-from meanfield.data.tables.lookalikes import lookalikes, spelt_out
+from meanfield.data.tables.lookalikes import SPELL_ALIKE, lookalikes, spelt_out
 
 _NODE_COLUMNS = ("node", "agent", "id", "name", "label")
 _WHOLE = re.compile("0|[1-9][0-9]{0,17}")
@@ -77,6 +77,5 @@ def refuse_slips(listed: EdgeList, known: Collection[str] = ()) -> None:
         places = [listed.nodes.index(a), listed.nodes.index(b)]
         if not listed.edges[["source", "target"]].isin(places).all(axis=1).any():
             raise InputError(
-                f'{listed.name} has the nodes "{spelt_out(a)}" and "{spelt_out(b)}". If they are '
-                "the same, write them alike. If not, rename one."
+                f'{listed.name} has the nodes "{spelt_out(a)}" and "{spelt_out(b)}". {SPELL_ALIKE}'
             )

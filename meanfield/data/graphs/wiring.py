@@ -16,7 +16,7 @@ from meanfield.data.graphs.edges import Reading, report_dropped
 from meanfield.data.graphs.matrices import check_graph_size
 from meanfield.data.tables import Table, read_table
 from meanfield.data.tables.cells import label
-from meanfield.data.tables.lookalikes import lookalikes, plain
+from meanfield.data.tables.lookalikes import SPELL_ALIKE, lookalikes, plain
 
 _MOST_UNLINKED = 100_000
 _MOST_LISTED = 50_000_000
@@ -92,8 +92,7 @@ class Wiring:
             raise InputError(f'node "{agent}" has no "{name}". Give every node one.')
         for pair in lookalikes(_texts(values)):
             raise InputError(
-                f'the graph\'s nodes have the values {listing(pair)} of "{name}". If they are the '
-                "same, write them alike. If not, rename one."
+                f'the graph\'s nodes have the values {listing(pair)} of "{name}". {SPELL_ALIKE}'
             )
         return values
 

@@ -13,12 +13,12 @@ _PLACEHOLDERS = ("", "answer", "your answer", "final answer")
 _HEADING = re.compile(r"(\\boxed\{ ?)?\\text\w*\{ ?((?:final )?answer:) ?([^{}]*)\}", re.I)
 _ENVIRONMENT = re.compile(r"\\begin\{(\w+)\}.{0,2000}?\\end\{\1\}", re.DOTALL)
 
-_NUMBERS = (
+NUMBERS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
     *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
     *("nineteen", "twenty"),
 )
-_IN_WORDS = re.compile(rf"(?im)(?:\A|(?<=\bis )|(?<=: ))(?:{'|'.join(_NUMBERS)})(?=[.!]?$)")
+_IN_WORDS = re.compile(rf"(?im)(?:\A|(?<=\bis )|(?<=: ))(?:{'|'.join(NUMBERS)})(?=[.!]?$)")
 _OPERATORS = {"x": "×", "times": "×", "multiplied by": "×", "divided by": "/"}
 _OPERATORS |= {"plus": "+", "minus": "-"}
 _OPERATOR = re.compile(rf"(?<=\d) ({'|'.join(_OPERATORS)}) (?=\d)")
@@ -82,7 +82,7 @@ class Expressions:
         text = _IN_WORKING.sub("", _HEADS_WORKING.sub("", _HEADING.sub(r"\2 \1\3", text)))
         text = _OPERATOR.sub(lambda found: f" {_OPERATORS[found[1]]} ", text)
         text = re.sub(r"(?i)\b(?:negative|(?<![\d)] )minus) (?=\d)", "-", text)
-        text = _IN_WORDS.sub(lambda found: str(_NUMBERS.index(found[0].lower())), text)
+        text = _IN_WORDS.sub(lambda found: str(NUMBERS.index(found[0].lower())), text)
 
         def joined(boxes: re.Match[str]) -> str:
             parts = [marks.named(mark).pop() for mark in re.findall(MARK, boxes[0])]

@@ -4,13 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_WORDS = {
-    word: value
-    for value, word in enumerate(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen "  # noqa: SIM905
-        "fourteen fifteen sixteen seventeen eighteen nineteen twenty".split()
-    )
-} | {"no": 0, "none": 0}
+from meanfield.data.replies.maths import NUMBERS
+
+_WORDS = {word: value for value, word in enumerate(NUMBERS)} | {"no": 0, "none": 0}
 _THIN = "\u2009\u202f"
 _THOUSANDS = f",{_THIN}"
 # What is joined to a word is a name, as in "COVID-19" and "5-day". Some journals write 1·5 for 1.5.
@@ -28,7 +24,7 @@ _LARGER = re.compile(
     r"\b(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:hundred|thousand)(?: and)?) $", re.I
 )
 _GOES_ON = re.compile(
-    rf" (?:hundred|thousand|million)\b|(?<=twenty) (?:{'|'.join(list(_WORDS)[1:10])})\b", re.I
+    rf" (?:hundred|thousand|million)\b|(?<=twenty) (?:{'|'.join(NUMBERS[1:10])})\b", re.I
 )
 _SPACE = re.compile(rf"[^\S{_THIN}]+")
 _BINDING = re.compile(r"(?<=\d)\xa0(?=\d{3}(?!\d))")

@@ -13,7 +13,7 @@ from meanfield.data.errors import InputError
 from meanfield.data.files.json_files import read_json
 from meanfield.data.files.reading import as_path
 from meanfield.data.files.schemas import validated
-from meanfield.data.protocols import a_study_of, protocol_at
+from meanfield.data.protocols import require_protocol
 from meanfield.data.reviews.evidence import Document
 from meanfield.data.reviews.records import OF_EVENTS, OF_MEANS, Repeat
 from meanfield.data.runs.files import MANIFEST, RESTORE, add_file, open_manifest
@@ -72,10 +72,7 @@ def read_reviews(path: str | os.PathLike[str]) -> Reviews:
     """The folder that `meanfield collect` made of a review, validated."""
     folder = as_path(path)
     file, manifest = folder / MANIFEST, open_manifest(folder, FORMAT)
-    if (protocol := protocol_at(folder)) != "review":
-        raise InputError(
-            f"{folder} holds {a_study_of(protocol)}, and not a review. Choose another folder."
-        )
+    require_protocol(folder, "review")
     plan = validated(_ReviewManifest, manifest, file, RESTORE).study
     if set(manifest["fields"]) not in ({*OF_EVENTS}, {*OF_MEANS}):
         raise InputError(f'{file} is damaged at "fields". {RESTORE}')

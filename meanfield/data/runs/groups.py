@@ -9,7 +9,7 @@ import pandas as pd
 
 from meanfield.data.errors import InputError, notice
 from meanfield.data.files.reading import as_path
-from meanfield.data.protocols import protocol_at
+from meanfield.data.protocols import require_protocol
 from meanfield.data.runs import Run, check_progress, read_run
 from meanfield.data.runs.files import MANIFEST, RESTORE
 
@@ -31,11 +31,7 @@ def group_scores(folder: str | os.PathLike[str]) -> pd.DataFrame:
         blank for one agent. `rounds` counts the first answers as one.
     """
     run = read_run(as_path(folder), check=False)
-    if (protocol := protocol_at(run.path)) != "groups":
-        raise InputError(
-            f"{folder} holds a {protocol}, which has no groups. Collect a study with "
-            'protocol = "groups".'
-        )
+    require_protocol(run.path, "groups")
     try:
         designs = pd.DataFrame(map(_design, run.manifest["groups"]), columns=list(DESIGN))
         tasks = [str(task["name"]) for task in run.manifest["study"]["tasks"]]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from dataclasses import asdict, dataclass
+from operator import add
 from pathlib import Path
 from typing import Annotated
 
@@ -30,12 +31,7 @@ class Spending:
         return self.prompt_tokens + self.answer_tokens
 
     def __add__(self, other: "Spending") -> "Spending":
-        return Spending(
-            self.calls + other.calls,
-            self.prompt_tokens + other.prompt_tokens,
-            self.answer_tokens + other.answer_tokens,
-            self.cost + other.cost,
-        )
+        return Spending(*map(add, vars(self).values(), vars(other).values()))
 
 
 class Ledger:

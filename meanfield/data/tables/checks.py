@@ -66,3 +66,13 @@ def numbers(
         wanted = "Give a plain number" + (bounds if low > -np.inf else "")
         raise InputError(f'{place}: "{column}" is {found}. {wanted}.')
     return values
+
+
+def counts(
+    table: pd.DataFrame, column: str, *, low: int, high: float = np.inf, blank: bool = False
+) -> np.ndarray:
+    """`numbers` that must be whole."""
+    values = numbers(table, column, low=low, high=high, blank=blank)
+    if (odd := values % 1 > 0).any():
+        raise InputError(f'{where(table, odd)[0]}: "{column}" is a count. Give a whole number.')
+    return values

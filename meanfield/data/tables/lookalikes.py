@@ -13,6 +13,8 @@ from meanfield.data.tables.codes import factorize
 STORED = "stored"
 """Set in the `attrs` of a table that we wrote, whose labels and edges are as they were meant."""
 
+SPELL_ALIKE = "If they are the same, write them alike. If not, rename one."
+
 _UNSEEN = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 # A space between digits tells "1 11" from "11 1", and a hyphen before one may be a sign.
 _SPACING = re.compile(r"(?<!\d)[\s_]+|[\s_]+(?![\d\s_])|(?<=[^\W\d])-(?=[^\W\d])")
@@ -40,8 +42,7 @@ def refuse_lookalikes(
             usual, rare = sorted(pair, key=lambda text: -(table[column] == text).sum())
             raise InputError(
                 f'{where(table, table[column] == rare)[0]}: {column} is "{spelt_out(rare)}" here '
-                f'and "{spelt_out(usual)}" elsewhere. If they are the same, write them alike. If '
-                "not, rename one."
+                f'and "{spelt_out(usual)}" elsewhere. {SPELL_ALIKE}'
             )
 
 
