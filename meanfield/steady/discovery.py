@@ -51,7 +51,8 @@ def discover(problem: FixedPointProblem, members: np.ndarray, target: float) -> 
         return found
     again = _discover(problem, lost, target, longest=0.02)
     others = {member: why for member, why in found.failures.items() if why != _LOST}
-    return Discovery(found.curves | again.curves, others | again.failures, found.incomplete)
+    incomplete = found.incomplete | again.incomplete
+    return Discovery(found.curves | again.curves, others | again.failures, incomplete)
 
 
 def _discover(

@@ -31,7 +31,9 @@ def at_rest(system, rho):
 
 
 @pytest.mark.parametrize(("k", "clock"), [(2, "node"), (2, "rounds"), (3, "node")])
-def test_equilibria_are_the_roots_of_the_equations_written_out(k, clock):
+def test_equilibria_are_the_roots_of_the_equations_written_out(k, clock, request):
+    if k > 2:
+        request.getfixturevalue("optimised")
     kernel = reference.kernel(k, share=4.5, **{"to=T*context=b": 0.3})
     system = reference.pairs(kernel, POPULATION, 0.2, clock)
     found = mf.equilibria(kernel, POPULATION, u=0.2, clock=clock)

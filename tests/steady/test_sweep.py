@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 import meanfield as mf
 from benchmarks import workload
+from meanfield.steady import discovery, roots
 from tests import mean_field, reference
 
 POPULATION = mf.Population.from_graph(reference.directed(9, 0.1), ["context"])
@@ -182,6 +183,19 @@ def test_one_failure_in_a_batch_spoils_no_other_member():
     assert result.plot().axes[0].lines
     with pytest.raises(mf.SolverError, match="member 1"):
         result[1]
+
+
+def test_a_branch_that_took_two_tries_still_gets_the_index_tests_notice(monkeypatch):
+    trace = discovery.trace
+
+    def lost_in_long_steps(problem, seeds, longest, marks):
+        return trace(problem, seeds, longest, marks)[0], seeds.member[: longest > 0.1]
+
+    monkeypatch.setattr(discovery, "trace", lost_in_long_steps)
+    monkeypatch.setattr(discovery, "_passes_index_test", lambda points: False)
+    monkeypatch.setattr(roots, "is_complete", lambda found, rows: np.zeros(rows, bool))
+    with pytest.warns(mf.Notice, match="fail the index test"):
+        mean_field.sweep(biased(), REGULAR, u=[-2, 2])
 
 
 def test_a_single_value():

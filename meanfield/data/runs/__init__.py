@@ -5,7 +5,6 @@ from meanfield.data.runs.reader import (
     by_status,
     check_progress,
     is_run_folder,
-    lost_rationales,
     read_manifest,
     read_run,
 )
@@ -15,7 +14,6 @@ __all__ = [
     "by_status",
     "check_progress",
     "is_run_folder",
-    "lost_rationales",
     "read_manifest",
     "read_run",
 ]

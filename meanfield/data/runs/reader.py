@@ -66,8 +66,11 @@ class Run:
         """How many answers were passed on without the rationale that was asked for, by status."""
         if "message" not in self.manifest.get("columns", {}).get("messages", {}):
             return {}
-        parts = self.each_part(["message", "message_status"])
-        return dict(sum(map(lost_rationales, parts), Counter[str]()))
+        lost = Counter[str]()
+        for part in self.each_part(["message", "message_status"]):
+            statuses = part["message_status"].filter(part["message"].is_null())
+            lost.update(statuses.drop_null().to_pylist())
+        return dict(lost)
 
     def without_torn_part(self) -> "Run":
         """Less its last part, if that is damaged: a writer would collect it again."""
@@ -111,12 +114,6 @@ class Run:
         rank = {run: i for i, run in enumerate(self._agents["run"].unique().to_pylist())}
         order = frame[["step"]].assign(run=frame["run"].map(rank)).sort_values(["run", "step"])
         return frame.loc[order.index].reset_index(drop=True)
-
-
-def lost_rationales(decisions: pa.Table) -> Counter[str]:
-    """The statuses of the calls for a rationale that gave none."""
-    statuses = decisions["message_status"].filter(decisions["message"].is_null())
-    return Counter(statuses.drop_null().to_pylist())
 
 
 def by_status(counts: Mapping[str, int]) -> str:
