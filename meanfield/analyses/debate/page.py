@@ -82,7 +82,7 @@ def page(source: Path, progress: Progress) -> Page:
     return Page(html, summary, tables, fitted.kernel if fitted else None)
 
 
-def forecast_largest(log: Log, debates: Debates, *, seed: int = 0) -> pd.DataFrame:
+def forecast_largest(log: Log, debates: Debates) -> pd.DataFrame:
     """`Debates.course` for the forums with most agents, beside a forecast that never saw them.
 
     The forecast has a 95% interval too. `nearest` is a rival with no model: the share in the
@@ -99,7 +99,7 @@ def forecast_largest(log: Log, debates: Debates, *, seed: int = 0) -> pd.DataFra
     checks = []
     for saboteurs, own in held.groupby("saboteurs"):
         stubborn: Stubborn = dict.fromkeys(range(saboteurs), "H")
-        made = forecast(known, size, own["round"].to_numpy(), stubborn=stubborn, seed=seed)
+        made = forecast(known, size, own["round"].to_numpy(), stubborn=stubborn, seed=0)
         # A forecast's shares are of all the agents, and no saboteur is ever right.
         of_all = np.stack([made.shares, *made.interval("shares", 0.95)])[..., 0]
         share, low, high = of_all * size / (size - saboteurs)
