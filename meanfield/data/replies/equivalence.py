@@ -36,9 +36,10 @@ _STRAY = re.compile(r"[^{]*\}")
 _RESTATED = re.compile(r"(.+) \((?:or|i\.e\.,?|=) (.+)\)")
 _GLOSSED = re.compile(r"([^()]+) \(([^()]+)\)")
 # A scale or a unit, as in 18k and 18h, unless the reference has that letter as a variable.
+# 18m could be either, so metres need their space.
 _SUFFIX = re.compile(
     r"(?P<amount>.*\d(?= )|-?[\d.,]+)"
-    r"(?:(?P<scale>k|M|bn)| ?(?P<unit>[mgshLNJWV])(?:(?<= .)\^\{?\d\}?)?)"
+    r"(?:(?P<scale>k|M|bn)|(?!m) ?(?P<unit>[mgshLNJWV])(?:(?<= .)\^\{?\d\}?)?)"
 )
 
 

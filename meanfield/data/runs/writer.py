@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +29,6 @@ class RunWriter:
         self._schemas = schemas
         self._set_aside_torn_part()
 
-    def stored(self, part: int, columns: Collection[str] | None = None) -> pa.Table:
-        """A part that is already there: those of `columns` that either of its tables has."""
-        return files.read_both(self.folder, self._schemas, part, columns)
-
     def append(self, decisions: pa.Table | Sequence[Mapping[str, object]]) -> None:
         """Add one batch, with the columns of transitions and messages. One left out is blank."""
         # Messages that a crash left without their transitions belong to no part.
@@ -50,7 +46,7 @@ class RunWriter:
         if last < 0 or not files.part_file(self.folder, "transitions", last).exists():
             return
         try:
-            self.stored(last)
+            files.read_both(self.folder, self._schemas, last, None)
         except InputError:
             for name in self._schemas:
                 file = files.part_file(self.folder, name, last)
