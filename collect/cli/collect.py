@@ -143,16 +143,17 @@ def _collect(
     study: "AbstractStudy", notes: dict[str, str], out: Path, json: bool, run_code: bool
 ) -> None:
     from collect.protocols.catalogue import protocol_for
+    from collect.runner.printouts import in_words, spent_in
     from collect.runner.running import run
 
     protocol = protocol_for(study)
     with progress("Collecting") as advance:
         run(protocol, out, progress=advance, run_code=run_code, notes=notes)
-    data, lines, tables = protocol.printout(out)
+    (data, counts, lines, tables), spent = protocol.printout(out), spent_in(out)
     if json:
-        print_json({"folder": out, **data})
+        print_json({"folder": out, **data, "spent": vars(spent)})
         return
-    print(*lines, sep="\n")
+    print(f"{out}: {counts}.", in_words(spent), *lines, sep="\n")
     for title, table in tables.items():
         print_table(table, title)
 

@@ -1,5 +1,6 @@
 """How agents choose among options: by the model's scores, or else by replies of their own."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,16 +8,20 @@ from functools import partial
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
-from collect.engines.base import Reply, Request, Sample, storable
-from collect.protocols.scores import chances_of, scored
+from collect.engines.base import Reply, Request, Sample, Scores, storable
 from collect.questions.question import DONT_KNOW
 from collect.runner import chance
-from collect.runner.dialogues import Call, Dialogue, Expected
+from collect.runner.dialogues import Call, Dialogue, Expected, status_of_text
 from collect.study.sources import Source
-from meanfield.data.errors import listing
+from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.replies import chosen, without_thoughts
 
 MISSING = -1
+# Answers that a server left out may hold this much of the answers' probability.
+_NEGLIGIBLE = 1e-3
+# The least probability that answers of one token must hold together. It halves with each further
+# token, down to a floor, because a model has many ways to word and spell the same answer.
+_LEAST_HELD, _FLOOR = 0.25, 0.003
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,10 @@ class Respondent:
         settings = source.engine
         sampled = settings.replies == "sampled"
         return Respondent(source.label, source.key, sampled, settings.reply_tokens)
+
+    def put(self, request: Request) -> Request | Sample:
+        """A request as this model is first asked it, for measuring."""
+        return Sample(request.prompt, 0, self.reply_tokens) if self.sampled else request
 
 
 @dataclass
@@ -141,10 +150,10 @@ def _sample(
     calls = []
     for case, seed in zip(answers.which[agents], chance.seeds(keys[agents], "reply"), strict=True):
         respondent, (prompt, allowed) = respondents[case], requests[case]
-        expected = Expected(what, f"one of {listing(sorted(allowed))}", partial(status, allowed))
-        calls.append(
-            Call(respondent.engine, Sample(prompt, seed, respondent.reply_tokens), expected)
-        )
+        form = f"one of {listing(sorted(allowed))}"
+        expected = Expected(what, form, partial(status, allowed), allowed)
+        sample = Sample(prompt, seed, respondent.reply_tokens)
+        calls.append(Call(respondent.engine, sample, expected))
     for agent, reply in zip(agents, (yield calls), strict=True):
         allowed = requests[answers.which[agent]].answers
         answers.choice[agent], answers.status[agent] = _read(options, allowed, reply)
@@ -165,11 +174,55 @@ def _read(options: Sequence[str], allowed: Sequence[str], reply: Reply) -> tuple
     return choice, "answered"
 
 
-def status_of_text(reply: Reply) -> str:
-    """Free text is meant to stop at its limit, so being cut off is no fault of it."""
-    return "answered" if reply.status == "cut off" and spoken(reply.text) else reply.status
-
-
 def _draw(chances: Float[np.ndarray, "agent answer"], keys: chance.Keys) -> np.ndarray:
     edges = chances.cumsum(axis=1)
     return (edges[:, :-1] <= chance.uniform(keys, "answer")[:, None] * edges[:, -1:]).sum(axis=1)
+
+
+def scored(what: str) -> Expected:
+    """What is expected of a call for scores. `what` is the kind of reply."""
+
+    def status(scores: Scores) -> str | None:
+        is_sampled = scores.status == "answered" and (_is_censored(scores) or _is_slight(scores))
+        return None if is_sampled else scores.status
+
+    return Expected(what, "the probabilities of the answers", status)
+
+
+def chances_of(scores: Scores, model: str, question: str) -> list[float] | None:
+    """The answers' probabilities, scaled to sum to 1, or None if replies must be sampled."""
+    weights = _weights(scores)
+    if not math.isfinite(sum(weights)):
+        raise InputError(
+            f'The model "{model}" gives no probability to any answer of the question '
+            f'"{question}". Choose another model, or other answers.'
+        )
+    if _is_censored(scores):
+        return None
+    if _is_slight(scores):
+        notice(
+            f'After some prompts, the answers hold too little of the probability of "{model}" to '
+            "be scored. There each agent's reply is sampled and read, which takes more calls."
+        )
+        return None
+    for answer in scores.censored:
+        weights[answer] /= 2  # midway between nothing and the bound
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def _is_censored(scores: Scores) -> bool:
+    weights = _weights(scores)
+    return sum(weights[answer] for answer in scores.censored) > _NEGLIGIBLE * sum(weights)
+
+
+def _is_slight(scores: Scores) -> bool:
+    """If the model nearly always writes something else, the ratios say nothing of what it means."""
+    least = max(_LEAST_HELD / 2 ** (max(scores.answer_tokens) - 1), _FLOOR)
+    return max(scores.log_probabilities) + math.log(sum(_weights(scores))) < math.log(least)
+
+
+def _weights(scores: Scores) -> list[float]:
+    # Plain floats, which are several times faster than an array of three.
+    top = max(scores.log_probabilities)
+    return [math.exp(log - top) for log in scores.log_probabilities]

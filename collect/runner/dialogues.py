@@ -21,21 +21,22 @@ class Expected(NamedTuple):
         what: The kind of reply, in the plural. Each kind has a count of its own.
         form: What a good one is like, in words.
         status: That of a reply once it is read, or None if its agents will be asked again.
+        examples: Good replies, of which a dry run gives one. With none, it writes to the limit.
     """
 
     what: str
     form: str
     status: Callable[[Any], str | None] = lambda reply: reply.status
+    examples: Sequence[str] = ()
 
 
-def _of_free_text(reply: Reply | Scores) -> str:
-    is_cut = isinstance(reply, Reply) and reply.status == "cut off"
-    has_text = isinstance(reply, Reply) and without_thoughts(reply.text).strip()
-    return "answered" if is_cut and has_text else reply.status
+def status_of_text(reply: Reply) -> str:
+    """Free text is meant to stop at its limit, so being cut off is no fault of it."""
+    has_text = without_thoughts(reply.text).strip()
+    return "answered" if reply.status == "cut off" and has_text else reply.status
 
 
-FREE_TEXT = Expected("rationales and thoughts", "some text outside any reasoning", _of_free_text)
-"""Text that is meant to stop at its limit."""
+FREE_TEXT = Expected("rationales and thoughts", "some text outside any reasoning", status_of_text)
 
 
 class Call(NamedTuple):

@@ -22,7 +22,7 @@ class OpenModels:
     Attributes:
         sources: Each model, by its engine's key.
         bare: The engines themselves.
-        watch: Sees the replies to `ask`. But for a dry run, it is `missing`.
+        watch: Sees the replies to `ask`. But for a check or a dry run, it is `missing`.
         engines: The engines as they are asked: only what the cache lacks is paid for.
     """
 
@@ -30,7 +30,7 @@ class OpenModels:
     bare: Mapping[str, Engine]
     account: Account
     missing: Missing
-    watch: Watch
+    watch: Watch | None
     engines: dict[str, Engine] = field(default_factory=dict)
 
     def ask(

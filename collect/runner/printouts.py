@@ -11,9 +11,10 @@ from meanfield.data.runs.spending import Ledger, Spending
 
 
 class Printout(NamedTuple):
-    """`data` as JSON, or else `lines` and then `tables`, which go by their titles."""
+    """`data` as JSON, or else the `counts` in words, `lines`, and `tables` by their titles."""
 
     data: Mapping[str, object]
+    counts: str
     lines: Sequence[str]
     tables: Mapping[str, pd.DataFrame]
 

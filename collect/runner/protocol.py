@@ -6,13 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from collect.engines.base import Sample
-from collect.runner import chance
 from collect.runner.dialogues import Dialogue, Result
 from collect.runner.folders import AbstractFolder, Manifest, Rows, RunFolder, StoredParts, Tables
 from collect.runner.models import OpenModels
-from collect.runner.printouts import Printout, in_words, spent_in
-from collect.runner.stand_ins import filler
+from collect.runner.printouts import Printout
 from collect.study.base import AbstractStudy
 from collect.study.sources import Source
 from collect.study.toml_files import Content
@@ -34,6 +31,8 @@ class AbstractProtocol(ABC, Generic[StudyT, BatchT]):
 
     study: StudyT
     study_type: ClassVar[type[AbstractStudy]]
+    # Why a file of questions cannot take the place of its own. Empty if one can.
+    no_questions: ClassVar[str] = "it takes no file of questions. Leave --questions out."
 
     # Reading the study file.
 
@@ -45,7 +44,9 @@ class AbstractProtocol(ABC, Generic[StudyT, BatchT]):
     @classmethod
     def with_questions(cls, content: Content, table: Content) -> Content:
         """The content, asking the file that the [questions] `table` names in place of its own."""
-        raise InputError("it takes no file of questions. Leave --questions out.")
+        if cls.no_questions:
+            raise InputError(cls.no_questions)
+        return content | {"questions": table}
 
     # What the folder says of the study.
 
@@ -97,31 +98,27 @@ class AbstractProtocol(ABC, Generic[StudyT, BatchT]):
     def decisions(self, batch: BatchT) -> Mapping[str, int]:
         """How many of a batch's decisions fall to each engine."""
 
-    def stand_in_reply(self, engine: str, sample: Sample) -> str:
-        """What a dry run writes: by default, filler that differs wherever a model's could."""
-        (seed,) = chance.seeds(chance.named(engine, *sample), "filler")
-        return filler(sample._replace(seed=seed))
-
     def printout(self, out: Path) -> Printout:
         """What `meanfield collect` says of the finished folder."""
-        spent = spent_in(out)
-        return Printout({"spent": vars(spent)}, [f"{out} is complete.", in_words(spent)], {})
+        return Printout({}, "complete", [], {})
 
 
 def in_parts(
-    parts: Sequence[Sequence[Job]],
+    jobs: Sequence[Job],
     dialogue: Callable[[Job], Dialogue[Result]],
     models: OpenModels,
     stored: StoredParts,
     progress: Progress,
     *,
+    size: int,
     exchanges: int,
 ) -> Iterator[list[tuple[Job, Result]]]:
     """The batches of a protocol whose parts are independent: each job with its dialogue's result.
 
-    Resuming goes by the parts' numbers, so their sizes belong to the folder's format.
+    Resuming goes by the parts' numbers, so their `size` belongs to the folder's format.
     `exchanges` is about how many the longest dialogue has, and only measures progress.
     """
+    parts = [jobs[start : start + size] for start in range(0, len(jobs), size)]
     done = len(stored.numbers)
 
     def advance(made: float) -> None:

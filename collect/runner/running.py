@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from collect.runner.engines import Given
@@ -48,7 +49,7 @@ def run(
             models.account.keep_in(Ledger(writer.folder))
             stored = folder.stored()
             if not stored.numbers:
-                protocol.screen(models)
+                protocol.screen(replace(models, watch=None))  # It counts lost replies itself.
             keep_notes(writer.folder, notes or {})
             parts = map(protocol.rows, protocol.batches(models, stored, progress))
             for part in models.missing.fit_to_log(parts, models.account):

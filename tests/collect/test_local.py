@@ -335,7 +335,7 @@ def test_a_cached_study_needs_no_torch_and_a_new_one_says_how_to_get_it(
     from collect import run_study
 
     # A random model gives the letters what it gives any other token.
-    monkeypatch.setattr("collect.protocols.scores._is_slight", lambda scores: False)
+    monkeypatch.setattr("collect.protocols.choices._is_slight", lambda scores: False)
     model = str(tinies["chat"].folder)
     study = small_study(model=model, prompt={"answers": "letters"}, seeds=[0], rounds=1)
     first = run_study(study, tmp_path / "first")

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collect.engines.base import Reply, Request, Sample
+from collect.engines.base import Engine, Reply, Request, Sample
 from collect.protocols.choices import MISSING, Answers, Respondent, choose, written
 from collect.protocols.debate.prompts import DebatePrompt, Statement, Transcript
 from collect.protocols.debate.questions import DebateQuestion, MultipleChoice
+from collect.protocols.lengths import Room, placeholder
 from collect.questions.question import one_line
 from collect.runner import chance
 from collect.runner.dialogues import Call, Dialogue
@@ -73,6 +74,21 @@ class Debate:
 
     def keys(self, seats: Sequence[int], *when: object) -> chance.Keys:
         return chance.fold(chance.named(self.item.name, self.seed, *when), np.array(seats, int))
+
+    def room(self, engine: Engine) -> Room:
+        """What is left when everyone gives the longest option, and argues to the limit."""
+        prompt, item = self.prompt, self.item
+        wordy = item.options.index(max(item.options, key=len))
+        last = [[Statement(seat, wordy, placeholder(self.argument)) for seat in range(self.agents)]]
+        shown = last * (self.rounds + 1 if prompt.transcript == "whole" else 1)
+        longest = [
+            self.respondent.put(prompt.request(template, item, 0, heard))
+            for template, heard in ((prompt.answer, last), (prompt.verdict, shown))
+        ]
+        for template in (prompt.argue, prompt.sabotage) if self.argument else ():
+            longest.append(Sample(prompt.why(template, item, 0, last, wordy), 0, self.argument))
+        spare = min(map(engine.spare_tokens, longest))
+        return Room(item.name, self.respondent.model, spare, f"in a forum of {self.agents}")
 
     @cached_property
     def _ranked(self) -> list[int]:

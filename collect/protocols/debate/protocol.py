@@ -5,23 +5,19 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from string import ascii_uppercase
 
 import pandas as pd
 
-from collect.engines.base import Sample
 from collect.protocols.debate import records
 from collect.protocols.debate.dialogue import Debate, DebateResult, hold
-from collect.protocols.debate.lengths import require_room
 from collect.protocols.debate.settings import DebateStudy
+from collect.protocols.lengths import require_room
 from collect.runner.engines import Given
 from collect.runner.folders import Manifest, Rows, StoredParts, Tables
 from collect.runner.models import OpenModels
-from collect.runner.printouts import Printout, if_any, in_words, spent_in, unanswered
+from collect.runner.printouts import Printout, if_any, unanswered
 from collect.runner.protocol import AbstractProtocol, in_parts
 from collect.runner.running import run
-from collect.runner.stand_ins import filler
-from collect.study.toml_files import Content
 from meanfield.data.progress import Progress, unwatched
 from meanfield.data.runs import Run, read_run
 
@@ -35,10 +31,7 @@ class DebateProtocol(AbstractProtocol[DebateStudy, Held]):
     """A batch is every forum's whole debate on some questions."""
 
     study_type = DebateStudy
-
-    @classmethod
-    def with_questions(cls, content: Content, table: Content) -> Content:
-        return content | {"questions": table}
+    no_questions = ""
 
     @cached_property
     def tables(self) -> Tables:
@@ -52,16 +45,19 @@ class DebateProtocol(AbstractProtocol[DebateStudy, Held]):
     def prepare(self, models: OpenModels) -> None:
         if any(map(models.is_chat, models.sources)):
             self._items = self.study.debates(chat=True)
-        require_room(self.study, list(chain(*self._items)), models.engines)
+        study, (engine,) = self.study, models.engines.values()
+        largest = {debates[-1].item: debates[-1] for debates in self._items}
+        rooms = (debate.room(engine) for debate in largest.values())
+        last = ', set transcript = "last" under [prompt]' * (study.prompt.transcript == "whole")
+        require_room(rooms, "question", study.overflow, f'Lower "argument"{last}')
 
     def batches(
         self, models: OpenModels, stored: StoredParts, progress: Progress
     ) -> Iterator[Held]:
-        starts = range(0, len(self._items), _ITEMS_IN_A_PART)
-        parts = [list(chain(*self._items[i : i + _ITEMS_IN_A_PART])) for i in starts]
+        debates, size = list(chain(*self._items)), _ITEMS_IN_A_PART * len(self._items[0])
         # Each round has answers and then arguments, and after them come the verdict and the vote.
         exchanges = 2 * (self.study.rounds + 2)
-        return in_parts(parts, hold, models, stored, progress, exchanges=exchanges)
+        return in_parts(debates, hold, models, stored, progress, size=size, exchanges=exchanges)
 
     def rows(self, batch: Held) -> Rows:
         return [row for debate, result in batch for row in records.rows(debate, result)]
@@ -70,19 +66,8 @@ class DebateProtocol(AbstractProtocol[DebateStudy, Held]):
         turns = sum(debate.agents * (debate.rounds + 1) for debate, _ in batch)
         return dict.fromkeys(self.sources, turns)
 
-    def stand_in_reply(self, engine: str, sample: Sample) -> str:
-        """Any option where the prompt asks for one, and else filler."""
-        asks_for_option = sample.max_tokens == self.study.engine.reply_tokens
-        for place, debate in enumerate(self._latest_first if asks_for_option else ()):
-            options = debate.item.options
-            if debate.item.question in sample.prompt and all(o in sample.prompt for o in options):
-                self._latest_first.insert(0, self._latest_first.pop(place))
-                replies = ascii_uppercase if debate.prompt.answers == "letters" else options
-                return replies[sample.seed % len(options)]
-        return filler(sample)
-
     def printout(self, out: Path) -> Printout:
-        folder, spent = read_run(out, check=False), spent_in(out)
+        folder = read_run(out, check=False)
         rows, lost_arguments = folder.transitions, folder.missing_rationales
         ends = rows[rows["verdict_status"].notna()]
         methods = ["single", "verdict", *["vote"] * ("vote" in self.study.controls)]
@@ -92,23 +77,17 @@ class DebateProtocol(AbstractProtocol[DebateStudy, Held]):
         no_single = ends["single"].isna().groupby([ends["question"], ends["seed"]]).any()
         alone = {"single model": int(no_single.sum()), "ballots": int(ends["lost_ballots"].sum())}
 
-        lines = [f"{out}: {len(ends):,} debates, {len(rows):,} decisions.", in_words(spent)]
-        lines += [*if_any("Missing", missing), *if_any("Missing arguments", lost_arguments)]
+        lines = [*if_any("Missing", missing), *if_any("Missing arguments", lost_arguments)]
         if counts := [f"{count:,} of the {what}" for what, count in alone.items() if count]:
             lines.append(f"Missing lone answers: {', '.join(counts)}.")
         data = {"runs": len(ends), "decisions": len(rows), "right": right, "missing": missing}
         data |= {"missing_rationales": lost_arguments, "missing_lone_answers": alone}
-        data |= {"spent": vars(spent)}
-        return Printout(data, lines, {"Right answers, by forum (agents/saboteurs):": right})
+        size = f"{len(ends):,} debates, {len(rows):,} decisions"
+        return Printout(data, size, lines, {"Right answers, by forum (agents/saboteurs):": right})
 
     @cached_property
     def _items(self) -> list[list[Debate]]:
         return self.study.debates()
-
-    @cached_property
-    def _latest_first(self) -> list[Debate]:
-        """A debate on each item. The next prompt is likely to be about the same as the last."""
-        return [debates[0] for debates in self._items]
 
 
 PROTOCOL = DebateProtocol

@@ -56,7 +56,7 @@ class DebateStudy(AbstractStudy):
     questions: Annotated[list[DebateQuestion], Field(min_length=1)]
 
     def debates(self, chat: bool = False) -> list[list[Debate]]:
-        """For each question and seed, its debate in every forum, the controls included.
+        """For each question and seed, its debate in every forum and control, the largest last.
 
         `chat` says that the model is a chat model.
         """

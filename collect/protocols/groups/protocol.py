@@ -12,17 +12,15 @@ from pathlib import Path
 
 from collect.protocols.groups import records
 from collect.protocols.groups.dialogue import Attempt, Exam, GroupDesign, GroupRound, talk
-from collect.protocols.groups.lengths import require_room
 from collect.protocols.groups.settings import GroupStudy
 from collect.runner.engines import Given
 from collect.runner.folders import Manifest, Rows, StoredParts, Tables
 from collect.runner.models import OpenModels
-from collect.runner.printouts import Printout, if_any, in_words, spent_in, unanswered
+from collect.runner.printouts import Printout, if_any, unanswered
 from collect.runner.protocol import AbstractProtocol, in_parts
 from collect.runner.running import run
 from collect.study.sizes import RunSize, require_within_limits
 from collect.study.toml_files import Content
-from meanfield.data.errors import InputError
 from meanfield.data.progress import Progress, unwatched
 from meanfield.data.runs import Run, read_run
 from meanfield.data.runs.groups import DESIGN, group_scores
@@ -37,10 +35,7 @@ class GroupsProtocol(AbstractProtocol[GroupStudy, Talks]):
     """A batch is every group's talk on some items. It is graded as it becomes rows."""
 
     study_type = GroupStudy
-
-    @classmethod
-    def with_questions(cls, content: Content, table: Content) -> Content:
-        raise InputError("groups take their items from [[tasks]]. Leave --questions out.")
+    no_questions = "groups take their items from [[tasks]]. Leave --questions out."
 
     def settings(self, *, with_defaults: bool = True) -> Content:
         """A task is known by its items and not by its path, so its file may move but not change."""
@@ -66,16 +61,15 @@ class GroupsProtocol(AbstractProtocol[GroupStudy, Talks]):
         self.study.require_consent(run_code)
 
     def prepare(self, models: OpenModels) -> None:
-        require_room(self.study, self._attempts, models.engines)
+        self.study.require_room(self._attempts, models.engines)
 
     def batches(
         self, models: OpenModels, stored: StoredParts, progress: Progress
     ) -> Iterator[Talks]:
-        size = _ITEMS_IN_A_PART * len(self._groups)
-        parts = [self._attempts[i : i + size] for i in range(0, len(self._attempts), size)]
+        jobs, size = self._attempts, _ITEMS_IN_A_PART * len(self._groups)
         dialogue = partial(talk, prompt=self.study.prompt, engines=self.study.engine_keys)
         rounds = max(group.rounds for group in self._groups)
-        return in_parts(parts, dialogue, models, stored, progress, exchanges=rounds)
+        return in_parts(jobs, dialogue, models, stored, progress, size=size, exchanges=rounds)
 
     def rows(self, batch: Talks) -> Rows:
         return [row for attempt, rounds in batch for row in records.rows(attempt, rounds)]
@@ -88,14 +82,15 @@ class GroupsProtocol(AbstractProtocol[GroupStudy, Talks]):
         wanted = ["run", "status", "cut_off"]
         rows = read_run(out, check=False).columns("transitions", wanted).to_pandas()
         scores = group_scores(out).set_index("group").drop(columns=list(DESIGN[1:]))
-        spent, runs = spent_in(out), rows["run"].nunique()
+        runs = rows["run"].nunique()
         missing, cut_off = unanswered(rows["status"]), int(rows["cut_off"].sum())
-        lines = [f"{out}: {len(scores):,} groups, {runs:,} runs, {len(rows):,} replies."]
-        lines += [in_words(spent), *if_any("With no answer", missing)]
+        size = f"{len(scores):,} groups, {runs:,} runs, {len(rows):,} replies"
+        lines = if_any("With no answer", missing)
         lines += [f'{cut_off:,} of the replies reached "reply_tokens".'] * bool(cut_off)
         data = {"runs": runs, "decisions": len(rows), "scores": scores, "missing": missing}
-        data |= {"cut_off": cut_off, "spent": vars(spent)}
-        return Printout(data, lines, {"Mean score of each group:": scores})
+        return Printout(
+            data | {"cut_off": cut_off}, size, lines, {"Mean score of each group:": scores}
+        )
 
     @cached_property
     def _exams(self) -> list[Exam]:

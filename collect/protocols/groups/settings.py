@@ -1,14 +1,17 @@
 """What a study of groups says: the models, the tasks and the groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product, starmap
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from collect.engines.base import Engine, Sample
 from collect.protocols.groups.designs import GroupGrid, ListedGroup, alone
-from collect.protocols.groups.dialogue import Exam, GroupDesign
+from collect.protocols.groups.dialogue import Attempt, Exam, GroupDesign
 from collect.protocols.groups.graders.base import KINDS, Item, read_task, require_consent
 from collect.protocols.groups.prompts import GroupPrompt
+from collect.protocols.lengths import Room, placeholder, require_room
 from collect.runner import chance
 from collect.settings import AbstractSettings, Count, Seed, Text, Tokens, located, require_distinct
 from collect.study.base import AbstractStudy
@@ -104,6 +107,26 @@ class GroupStudy(AbstractStudy):
             )
             exams.append(exam)
         return exams
+
+    def require_room(self, attempts: Sequence[Attempt], engines: Mapping[str, Engine]) -> None:
+        """Refuse attempts in which a prompt could be too long, unless `overflow` allows that."""
+        most_read: dict[str, int] = {}
+        for group in {attempt.group for attempt in attempts}:
+            for seat, model in enumerate(group.models):
+                replies = group.graph.in_degree(seat) + 1 if group.rounds > 1 else 0
+                most_read[model] = max(most_read.get(model, 0), replies)
+        keys = self.engine_keys
+
+        def room(attempt: Attempt, model: str) -> Room:
+            limit, replies = attempt.exam.reply_tokens, most_read[model]
+            full = placeholder(limit) if replies else ""
+            longest = self.prompt.text(attempt.item.prompt, full, [full] * (replies - 1))
+            spare = engines[keys[model]].spare_tokens(Sample(longest, 0, limit))
+            return Room(attempt.question, model, spare, f"in an agent that reads {replies} replies")
+
+        each = {attempt.question: attempt for attempt in attempts}.values()
+        rooms = starmap(room, product(each, sorted(most_read)))
+        require_room(rooms, "item", self.overflow, 'Lower "reply_tokens"')
 
     @model_validator(mode="before")
     @classmethod

@@ -12,7 +12,6 @@ from jaxtyping import Float
 from collect.engines.base import StoppedError
 from collect.protocols.groups.designs import seated
 from collect.protocols.groups.dialogue import Attempt, Exam, GroupDesign, talk, verdict
-from collect.protocols.groups.lengths import require_room
 from collect.protocols.groups.settings import GroupStudy, sample
 from collect.protocols.testbeds import Testbed, Utility
 from collect.runner import chance
@@ -77,7 +76,7 @@ class Trials:
             for item in sample(exam.items, items, chance.named(int(seed), exam.name))
             for group in groups
         ]
-        require_room(self._study, attempts, self._models.engines)
+        self._study.require_room(attempts, self._models.engines)
         talks = [talk(attempt, self._study.prompt, self._keys) for attempt in attempts]
         held = self._models.ask(talks)
         rows = [

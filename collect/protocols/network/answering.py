@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from collect.engines.base import Reply, Sample
-from collect.protocols.choices import MISSING, Answers, Respondent, choose, status_of_text, written
+from collect.protocols.choices import MISSING, Answers, Respondent, choose, written
 from collect.protocols.network.prompts import Prompt, View
 from collect.questions.question import Question
 from collect.runner import chance
-from collect.runner.dialogues import Call, Dialogue
+from collect.runner.dialogues import Call, Dialogue, status_of_text
 from collect.study.conventions import Conventions
 from collect.study.sources import Source
 

@@ -9,10 +9,10 @@ from jaxtyping import Int
 
 from collect.engines.base import Engine, Request, Sample
 from collect.protocols.choices import MISSING
+from collect.protocols.lengths import placeholder
 from collect.protocols.network.answering import PromptedRespondent
 from collect.protocols.network.dialogue import Setup
 from collect.protocols.network.prompts import View
-from collect.protocols.placeholders import placeholder
 from meanfield.data.errors import InputError, notice
 
 Capacity = Int[np.ndarray, "context respondent"]
@@ -103,8 +103,7 @@ def _longest(
     notes = placeholder(prompt.thought_tokens * min(setup.deliberation, 2))
     for own, heard in product(wordy, crowds):
         view = View(_passage(setup, context), own, heard, (), reasons, tally, notes)
-        request = prompt.request(question, view)
-        yield Sample(request.prompt, 0, respondent.reply_tokens) if respondent.sampled else request
+        yield respondent.put(prompt.request(question, view))
         for instruction in (prompt.think, prompt.critique)[: setup.deliberation]:
             yield Sample(prompt.aside(question, view, instruction), 0, prompt.thought_tokens)
         if setup.rationale:

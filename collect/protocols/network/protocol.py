@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
-from collect.engines.base import Sample
 from collect.protocols.choices import MISSING
 from collect.protocols.network import records
 from collect.protocols.network.batches import Taken, batches, catch_up
@@ -20,13 +20,10 @@ from collect.protocols.network.screening import is_checked, require_signal, scre
 from collect.protocols.network.settings import Study
 from collect.protocols.network.summary import printout
 from collect.protocols.network.variants import stored_settings, variants
-from collect.questions.question import Question
 from collect.runner.engines import Given
 from collect.runner.folders import Manifest, StoredParts, Tables
 from collect.runner.models import OpenModels, open_models
-from collect.runner.printouts import Printout
 from collect.runner.protocol import AbstractProtocol
-from collect.runner.stand_ins import filler
 from collect.study.sources import Source
 from collect.study.toml_files import Content
 from meanfield.data.progress import Progress
@@ -36,6 +33,8 @@ class NetworkProtocol(AbstractProtocol[Study, Taken]):
     """A batch is one round of all the runs, or one group of independent updates from each."""
 
     study_type = Study
+    with_questions = staticmethod(with_questions)
+    printout = staticmethod(printout)
 
     @classmethod
     def parse(cls, content: Content, folder: Path) -> Study:
@@ -43,10 +42,6 @@ class NetworkProtocol(AbstractProtocol[Study, Taken]):
         study = Study.model_validate(own, context={"folder": folder})
         variants(study)  # A fault in an arm or in the grid is the file's too.
         return study
-
-    @classmethod
-    def with_questions(cls, content: Content, table: Content) -> Content:
-        return with_questions(content, table)
 
     @cached_property
     def grid(self) -> Grid:
@@ -95,28 +90,6 @@ class NetworkProtocol(AbstractProtocol[Study, Taken]):
                 counts[setup.respondents[place].engine] += count
         return counts
 
-    def stand_in_reply(self, engine: str, sample: Sample) -> str:
-        """An answer at random where the prompt asks for one, and else filler."""
-        if sample.prompt.endswith(self._free_text_endings):
-            return filler(sample)
-        wordings = ((one.question, *one.framings.values()) for one in self._questions)
-        place = next(i for i, own in enumerate(wordings) if any(w in sample.prompt for w in own))
-        self._questions.insert(0, self._questions.pop(place))  # the next is likely the same
-        answers = self._questions[0].answers
-        return answers[sample.seed % len(answers)]
-
-    def printout(self, out: Path) -> Printout:
-        return printout(out)
-
-    @cached_property
-    def _questions(self) -> list[Question]:
-        return list({id(setup.question): setup.question for setup in self.grid.setups}.values())
-
-    @cached_property
-    def _free_text_endings(self) -> tuple[str, ...]:
-        prompts = {variant.study.prompt for variant in self.grid.variants}
-        return tuple(end for one in prompts for end in (one.think, one.critique, one.explain))
-
 
 PROTOCOL = NetworkProtocol
 
@@ -139,4 +112,4 @@ def check_study(study: Study, *, engine: Given = None) -> pd.DataFrame:
     protocol = NetworkProtocol(study)
     with open_models(protocol.sources, engine, study.budget, study.max_missing) as models:
         protocol.prepare(models)
-        return screen(protocol.grid.setups, models)
+        return screen(protocol.grid.setups, replace(models, watch=None))

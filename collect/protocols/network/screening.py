@@ -14,7 +14,7 @@ from collect.protocols.network.grid import Grid
 from collect.protocols.network.prompts import View
 from collect.questions.question import Question
 from collect.runner import chance
-from collect.runner.dialogues import Dialogue, together
+from collect.runner.dialogues import Dialogue
 from collect.runner.models import OpenModels
 from collect.study.sources import Source
 from meanfield.data.errors import notice
@@ -57,7 +57,7 @@ def screen(setups: Sequence[Setup], models: OpenModels) -> pd.DataFrame:
         trials = [
             _trial(respondent, one, math.ceil(_SAMPLES / len(questions))) for one in questions
         ]
-        rows[respondent] = pd.DataFrame(together(trials, models.engines)).mean()
+        rows[respondent] = pd.DataFrame(models.ask(trials)).mean()
         if respondent.engine not in first:
             models.release(respondent.engine)
     names = pd.Index([respondent.model for respondent in asked], name="model")

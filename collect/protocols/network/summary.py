@@ -5,14 +5,14 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.compute as pc
 
-from collect.runner.printouts import Printout, if_any, in_words, spent_in, unanswered
+from collect.runner.printouts import Printout, if_any, unanswered
 from collect.study.arms import ARM
 from collect.study.dotted import column
 from meanfield.data.runs import read_run
 
 
 def printout(out: Path) -> Printout:
-    """Its counts, its cost, and the final shares among the agents whose answer is known."""
+    """Its counts, and the final shares among the agents whose answer is known."""
     run = read_run(out, check=False)
     study = run.manifest["study"]
     by = [*[ARM] * bool(study.get("arms")), *map(column, study.get("grid", {})), "u"]
@@ -22,21 +22,14 @@ def printout(out: Path) -> Printout:
     for part in run.each_part(["prompt"]):
         prompts.update(map(hash, pc.unique(part["prompt"]).drop_null().to_pylist()))
 
-    runs, spent = rows["run"].nunique(), spent_in(out)
+    runs = rows["run"].nunique()
     missing, rationales = unanswered(rows["status"]), run.missing_rationales
     data = {"runs": runs, "decisions": len(rows), "distinct_prompts": len(prompts)}
-    data |= {"missing": missing, "missing_rationales": rationales}
-    data |= {"spent": vars(spent), "final_shares": shares}
-    lines = [
-        f"{out}: {runs} run{'s' * (runs > 1)}, {len(rows)} decisions, {len(prompts)} distinct "
-        "prompts.",
-        in_words(spent),
-        *if_any("Missing", missing),
-        *if_any("Missing rationales", rationales),
-    ]
-    return Printout(
-        data, lines, {"Final share of each state, over all questions and seeds:": shares}
-    )
+    data |= {"missing": missing, "missing_rationales": rationales, "final_shares": shares}
+    size = f"{runs} run{'s' * (runs > 1)}, {len(rows)} decisions, {len(prompts)} distinct prompts"
+    lines = [*if_any("Missing", missing), *if_any("Missing rationales", rationales)]
+    title = "Final share of each state, over all questions and seeds:"
+    return Printout(data, size, lines, {title: shares})
 
 
 def _final_shares(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from collect.engines.base import Reply, Request, Sample, storable
+from collect.protocols.choices import chances_of, scored
 from collect.protocols.review import prompts
 from collect.protocols.review.pieces import Option
 from collect.protocols.review.prompts import Trial
-from collect.protocols.scores import chances_of, scored
 from collect.questions.question import DONT_KNOW
 from collect.runner import chance
 from collect.runner.dialogues import Call, Dialogue, Expected
@@ -139,7 +139,8 @@ class Agents:
         (seed,) = chance.seeds(key, "reply")
         asked = self.asked(prompt, options, seed)
         if isinstance(asked, Sample):
-            return (yield from self._write(asked, _JSON, prompts.entry_in))
+            examples = [prompts.as_reply(option) for option in options]
+            return (yield from self._write(asked, _JSON, prompts.entry_in, examples))
         (scores,) = yield [Call(self.engine, asked, scored("replies"))]
         logs = zip(asked.answers, scores.log_probabilities, strict=False)
         said = {text: float(log) if math.isfinite(log) else None for text, log in logs}
@@ -149,10 +150,16 @@ class Agents:
         if chances := chances_of(scores, self.model, trial.items[name].question):
             return _drawn(chances, options, chance.uniform(key, "answer")[0])
         sample = Sample(prompt, seed, self.reply_tokens)
-        return (yield from self._write(sample, _NUMBER, partial(_number_in, options)))
+        return (
+            yield from self._write(sample, _NUMBER, partial(_number_in, options), asked.answers)
+        )
 
     def _write(
-        self, sample: Sample, form: str, read: Callable[[str], Entry | None]
+        self,
+        sample: Sample,
+        form: str,
+        read: Callable[[str], Entry | None],
+        examples: Sequence[str],
     ) -> Dialogue[Entry | None]:
         def outcome(reply: Reply) -> tuple[Entry | None, str]:
             if reply.status != "answered":
@@ -160,7 +167,7 @@ class Agents:
             entry = read(reply.text)
             return entry, "unparseable" if entry is None else "answered"
 
-        expected = Expected("replies", form, lambda reply: outcome(reply)[1])
+        expected = Expected("replies", form, lambda reply: outcome(reply)[1], examples)
         (reply,) = yield [Call(self.engine, sample, expected)]
         entry, status = outcome(reply)
         said = storable(reply.text)

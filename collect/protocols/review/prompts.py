@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from collect.protocols.review.pieces import Passage, retrieve, split
+from collect.protocols.review.pieces import Option, Passage, retrieve, split
 from collect.questions.question import DONT_KNOW
 from meanfield.data.replies import without_thoughts
 from meanfield.data.reviews.evidence import Document, numbers_in
@@ -99,6 +99,11 @@ def objection(value: float | None, count: int, role: str | None, confidence: flo
 
 def shown(value: float) -> str:
     return f"{value:.15g}"
+
+
+def as_reply(option: Option) -> str:
+    """The JSON of an agent who is half sure of this option."""
+    return json.dumps({"value": option.value, "quotation": option.quotation, "confidence": 0.5})
 
 
 def entry_in(reply: str) -> Entry | None:

@@ -1,6 +1,5 @@
 """A study of a review, as work for the runner."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
@@ -17,13 +16,11 @@ from collect.runner.dialogues import Dialogue
 from collect.runner.engines import Given
 from collect.runner.folders import Manifest, Rows, StoredParts, Tables
 from collect.runner.models import OpenModels
-from collect.runner.printouts import Printout, if_any, in_words, spent_in
+from collect.runner.printouts import Printout, if_any
 from collect.runner.protocol import AbstractProtocol, in_parts
 from collect.runner.running import run
-from collect.study.toml_files import Content
 from meanfield.data.errors import InputError
 from meanfield.data.progress import Progress, unwatched
-from meanfield.data.reviews.evidence import numbers_in
 from meanfield.data.reviews.folder import Reviews, read_reviews
 from meanfield.data.reviews.records import Repeat
 
@@ -34,10 +31,7 @@ class ReviewProtocol(AbstractProtocol[ReviewStudy, Repeats]):
     """A batch is one seed: an extraction, and its review under every design."""
 
     study_type = ReviewStudy
-
-    @classmethod
-    def with_questions(cls, content: Content, table: Content) -> Content:
-        raise InputError('a review has no questions. Leave --questions out, and set "documents".')
+    no_questions = 'a review has no questions. Leave --questions out, and set "documents".'
 
     def folder(self, path: Path) -> ReviewFolder:
         return ReviewFolder(path)
@@ -83,9 +77,10 @@ class ReviewProtocol(AbstractProtocol[ReviewStudy, Repeats]):
                 made = yield from once(seed)
             return made
 
-        parts = [[seed] for seed in study.seeds]
         exchanges = max(2 * len(self._trials) + 1, 8)  # in a broadcast, or in a hierarchy
-        return in_parts(parts, dialogue, models, stored, progress, exchanges=exchanges)
+        return in_parts(
+            study.seeds, dialogue, models, stored, progress, size=1, exchanges=exchanges
+        )
 
     def rows(self, batch: Repeats) -> Rows:
         return [made for _, made in batch]
@@ -93,28 +88,18 @@ class ReviewProtocol(AbstractProtocol[ReviewStudy, Repeats]):
     def decisions(self, batch: Repeats) -> Mapping[str, int]:
         return dict.fromkeys(self.sources, sum(len(made.exchanges) for _, made in batch))
 
-    def stand_in_reply(self, engine: str, sample: Sample) -> str:
-        """One of the numbers in the text that the agent is shown."""
-        text = sample.prompt.partition("\nText: ")[2].rpartition("\nQuestion: ")[0]
-        found = list(numbers_in(text))
-        if not found:
-            return json.dumps({"value": None})
-        value, _, start, end, _ = found[sample.seed % len(found)]
-        quotation = text[max(start - 40, 0) : end + 40]
-        return json.dumps({"value": value, "quotation": quotation, "confidence": 0.5})
-
     def printout(self, out: Path) -> Printout:
         from meanfield.analyses.review.measures import MEASURES, left_out_in_words, review_measures
 
-        found, spent = read_reviews(out), spent_in(out)
+        found = read_reviews(out)
         by_seed = review_measures(found)
         means = by_seed.groupby("design", sort=False)[[*MEASURES]].mean()
         counts = {key: len(getattr(self.study, key)) for key in ("documents", "designs", "seeds")}
         said = (f"{n} {what.removesuffix('s' * (n == 1))}" for what, n in counts.items())
-        lines = [f"{out}: {', '.join(said)}.", in_words(spent), left_out_in_words(by_seed)]
-        lines += if_any("Missing", found.missing)
-        data = {**counts, "missing": dict(found.missing), "spent": vars(spent), "measures": means}
-        return Printout(data, lines, {"Means over seeds:": means.dropna(axis=1, how="all")})
+        lines = [left_out_in_words(by_seed), *if_any("Missing", found.missing)]
+        data = {**counts, "missing": dict(found.missing), "measures": means}
+        tables = {"Means over seeds:": means.dropna(axis=1, how="all")}
+        return Printout(data, ", ".join(said), lines, tables)
 
     @cached_property
     def _trials(self) -> list[Trial]:
