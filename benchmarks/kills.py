@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.measure import Row
 from benchmarks.runner import mentions
 from collect import Engine, LocalEngine, ScriptedEngine, read_study, run_study
-from collect.engines.wrapper import Wrapper
+from collect.engines.base import Wrapper
 from collect.protocols.network.settings import Study
 from meanfield import read_run
 

@@ -27,7 +27,7 @@ from collect import (
     probe_study,
     read_study,
 )
-from collect.engines.wrapper import Wrapper
+from collect.engines.base import Wrapper
 from collect.protocols.network.settings import Study
 from meanfield.data.graphs.wiring import read_wiring
 from meanfield.data.notices import ignoring

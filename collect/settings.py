@@ -5,11 +5,20 @@ import errno
 import os
 import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from numbers import Integral
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from meanfield.data.errors import InputError, at_most, listing, suggestion
 
@@ -82,6 +91,33 @@ def expanded(given: str | os.PathLike[str]) -> Path:
     return located(Path(), Path(given))
 
 
+def folder_of(info: ValidationInfo) -> Path:
+    """For a validator: where the study's relative paths start."""
+    return (info.context or {}).get("folder", Path())
+
+
+def require_whole(least: int, **numbers: object) -> None:
+    """Refuse an argument of a call that is no whole number, or is too small."""
+    for name, number in numbers.items():
+        if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
+            raise InputError(f"{name} is {number!r}. Give a whole number, {least} or more.")
+
+
+def not_installed(who: str, package: str, extra: str) -> InputError:
+    """The refusal of something that needs one of the extras."""
+    return InputError(
+        f"{who} needs {package}, which is not installed. "
+        f'In a clone of llm-meanfield, run: pip install ".[{extra}]"'
+    )
+
+
+def require_among(given: Iterable[str], known: Collection[str], what: str = "") -> None:
+    """Refuse the first name that is not known. `what` opens the message."""
+    for name in given:
+        if name not in known:
+            raise InputError(f"{what}{listing([name])} is unknown. {suggestion(name, known)}")
+
+
 def require_distinct(names: Iterable[object]) -> None:
     """For a validator: raise a `ValueError` that names the first repeat."""
     seen = set()
@@ -96,9 +132,18 @@ def _distinct(values: list[object]) -> list[object]:
     return values
 
 
-DISTINCT = AfterValidator(_distinct)
-"""For a list's annotation: refuse a repeat."""
-Seeds = Annotated[list[Seed], Field(min_length=1), DISTINCT]
+Value = TypeVar("Value")
+Several = Annotated[list[Value], Field(min_length=1), AfterValidator(_distinct)]
+"""A list of one or more, with no repeat."""
+
+
+@contextlib.contextmanager
+def explaining(place: object) -> Iterator[None]:
+    """Turn a failed validation into an `InputError` that begins with its place."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"{place}{explain(error)}") from None
 
 
 def explain(errors: ValidationError) -> str:

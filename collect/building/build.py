@@ -26,8 +26,7 @@ from collect.runner.dialogues import Call, Dialogue, Expected, Result
 from collect.runner.engines import Given
 from collect.runner.models import open_models
 from collect.study.conventions import Conventions
-from collect.study.models import Budget, Member
-from collect.study.sources import Source, source_of
+from collect.study.models import Budget, Member, Source, source_of
 from meanfield.data.cache import cache_folder
 from meanfield.data.errors import InputError, at_most
 from meanfield.data.files.drafts import drafting, writing

@@ -117,20 +117,17 @@ def build(
 
 def _member(option: str, given: str, url: str | None) -> "Member":
     """A model by its name, or by a file with the keys of one of a study's [[models]]."""
-    from pydantic import ValidationError
 
-    from collect.settings import expanded, explain, located
+    from collect.settings import expanded, explaining, located
     from collect.study.models import Member
     from collect.study.toml_files import read_toml
 
     file = expanded(given) if given.lower().endswith(".toml") else None
-    try:
-        content: dict[str, object] = read_toml(file) if file else {"model": given}
-        if url and isinstance(engine := content.setdefault("engine", {}), dict):
-            engine["url"] = url
+    content: dict[str, object] = read_toml(file) if file else {"model": given}
+    if url and isinstance(engine := content.setdefault("engine", {}), dict):
+        engine["url"] = url
+    with explaining(file or option):
         member = Member.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"{file or option}{explain(error)}") from None
     is_served = member.engine is not None and member.engine.is_served
     if file and not is_served and (folder := located(file.parent, member.model)).is_dir():
         return member.model_copy(update={"model": str(folder), "name": member.label})

@@ -123,3 +123,36 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Free the model. Closing twice, or before any use, is harmless."""
+
+
+class Wrapper:
+    """Stands in front of `engine`, with its identity and token counts, and does not close it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.exact_counts: bool = getattr(engine, "exact_counts", False)
+
+    @property
+    def name(self) -> str:
+        return self.engine.name
+
+    @property
+    def revision(self) -> str:
+        return self.engine.revision
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.engine.settings
+
+    @property
+    def chat(self) -> bool:
+        return getattr(self.engine, "chat", False)
+
+    def count_tokens(self, prompt: str) -> int:
+        return self.engine.count_tokens(prompt)
+
+    def spare_tokens(self, asked: Request | Sample) -> int:
+        return self.engine.spare_tokens(asked)
+
+    def close(self) -> None:
+        pass

@@ -19,9 +19,9 @@ from collect.engines.base import (
     Sample,
     Scores,
     StoppedError,
+    Wrapper,
 )
 from collect.engines.store import Store
-from collect.engines.wrapper import Wrapper
 from meanfield.data.cache import cache_folder
 
 # The format is in the name, so that releases with different formats can share a folder.

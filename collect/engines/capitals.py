@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from collect.engines.base import Reply, Request, Sample, Scores
-from collect.engines.wrapper import Wrapper
+from collect.engines.base import Reply, Request, Sample, Scores, Wrapper
 
 
 class WithCapitals(Wrapper):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from collect.engines.base import StoppedError
 from collect.engines.ray_privacy import LOCAL_CLUSTER, keeping_private
+from collect.settings import not_installed
 from meanfield.data.child import cause_of
 from meanfield.data.errors import InputError
 
@@ -28,10 +29,7 @@ def connection(address: str | None) -> Iterator[ModuleType]:
     try:
         import ray
     except ModuleNotFoundError as error:
-        raise InputError(
-            "Replicas need ray, which is not installed. "
-            'In a clone of llm-meanfield, run: pip install ".[ray]"'
-        ) from error
+        raise not_installed("A replica", "ray", "ray") from error
     if ray.is_initialized() and not _users:
         yield ray
         return

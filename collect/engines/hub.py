@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from collect.engines.chat_templates import read_template, template_settings
+from collect.settings import not_installed
 from meanfield.data.errors import InputError
 
 if TYPE_CHECKING:
@@ -90,12 +91,8 @@ def loading(name: str, extra: str = "local") -> Iterator[None]:
         raise
     # Loading fails with the errors of many libraries, which share no narrower class.
     except Exception as error:
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        if missing in _PACKAGES:
-            raise InputError(
-                f'The model "{name}" needs {missing}, which is not installed. '
-                f'In a clone of llm-meanfield, run: pip install ".[{extra}]"'
-            ) from error
+        if isinstance(error, ModuleNotFoundError) and error.name in _PACKAGES:
+            raise not_installed(f'The model "{name}"', error.name, extra) from error
         cause = re.split(r"\.\s|\n", f"{error}\n".lstrip())[0] or type(error).__name__
         raise InputError(
             f'The model "{name}" cannot be loaded ({cause}). Set "model" in the study to '

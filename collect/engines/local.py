@@ -68,8 +68,7 @@ class LocalEngine(AbstractLocalEngine):
     @cached_property
     def _model(self) -> "TorchModel":
         with loading(self.name):
-            from collect.engines.torch_loading import load_model
-            from collect.engines.torch_model import TorchModel
+            from collect.engines.torch_model import TorchModel, load_model
 
             model = load_model(
                 self.name,

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
-from collect.engines.base import Engine, Reply, Request, Sample, Scores
+from collect.engines.base import Engine, Reply, Request, Sample, Scores, Wrapper
 from collect.engines.cluster import connection
 from collect.engines.pool import Pool, no_room
-from collect.engines.wrapper import Wrapper
 from meanfield.data.errors import InputError, notice
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -16,6 +15,8 @@ from collect.engines.server_kinds import OPTIONAL, Served, identify, turn
 from collect.engines.server_link import Link
 from collect.engines.server_replies import Completion
 from collect.engines.server_text import as_text, estimated_tokens, shortened
+from collect.engines.settings import EngineSettings
+from collect.settings import require_whole
 from meanfield.data.errors import InputError, listing, notice, suggestion
 
 # Added to the limit of a model that reasons, which counts its thoughts.
@@ -32,50 +33,19 @@ _SURELY_FITS, _UNLIMITED = 4096, 10**9
 class ServerEngine:
     """A model behind `vllm serve`, llama.cpp, Ollama or a hosted API.
 
-    Args:
-        name: The model's name on the server.
-        revision: A label of your own, for weights that the server cannot tell from others.
-        url: The API's address. By default `OPENAI_BASE_URL`, else OpenAI's.
-        key_variable: The environment variable that holds the key. By default `OPENAI_API_KEY`
-            for those two addresses, and no key for any other.
-        concurrency: The most calls in flight.
-        timeout: Seconds to wait for one reply.
-        retries: How often a call that may yet succeed is repeated.
-        context_length: The most tokens in a prompt and its reply, if the server does not say.
-        options: Extra fields of each request. A `max_completion_tokens` or `max_tokens` among
-            them replaces the limit on a sampled reply, its reasoning included.
-        omit: Sampling fields that the engine is not to send.
+    `revision` is a label of the user's own, for weights that the server cannot tell from others.
     """
 
-    def __init__(
-        self,
-        name: str,
-        revision: str | None = None,
-        *,
-        url: str | None = None,
-        key_variable: str | None = None,
-        concurrency: int = 8,
-        timeout: float = 120.0,
-        retries: int = 5,
-        context_length: int | None = None,
-        options: Mapping[str, Any] | None = None,
-        omit: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, name: str, revision: str | None, settings: EngineSettings) -> None:
+        _check(settings)
         self.name = name
         self._asked = revision or ""
-        self._options = _checked(options or {})
-        self._own_limit = next((self._options[f] for f in LIMITS if f in self._options), None)
-        _require_whole(1, concurrency=concurrency, context_length=context_length)
-        _require_whole(1, **{field: self._options.get(field) for field in LIMITS})
-        _require_whole(0, retries=retries)
-        if not 0 < timeout < math.inf:
-            raise InputError(f'"timeout" is {timeout}. Give a number of seconds above 0.')
-        for field in (field for field in omit if field not in OPTIONAL):
-            raise InputError(f'"omit" cannot leave out "{field}". {suggestion(field, OPTIONAL)}')
-        self._omit = sorted(set(omit))
-        self._concurrency, self._context_length = concurrency, context_length
-        self._link = Link(url, key_variable, timeout, retries)
-        self._calls = Calls(self._link, name, self._options, omit)
+        self._options: Mapping[str, Any] = settings.options
+        self._own_limit: Any = next((self._options[f] for f in LIMITS if f in self._options), None)
+        self._omit = sorted(set(settings.omit))
+        self._concurrency, self._context_length = settings.concurrency, settings.context_length
+        self._link = Link(settings)
+        self._calls = Calls(self._link, name, self._options, self._omit)
         self._served: Served | None = None
         self._has_looked = self._has_scored = self._cannot_score = False
         self._sampled = self._reasoned = 0
@@ -250,22 +220,15 @@ class ServerEngine:
             notice(message)
 
 
-def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+def _check(settings: EngineSettings) -> None:
+    options = settings.options
     if reserved := [field for field in _RESERVED if field in options]:
         raise InputError(f'"options" sets {listing(reserved)}, which the engine must. Remove it.')
-    try:
-        text = json.dumps(dict(options), allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f'"options" must hold only what JSON can ({error}).') from error
-    if _SECRET_FIELD.search(text):
+    if _SECRET_FIELD.search(json.dumps(options)):
         raise InputError(
             '"options" holds a key, which would be saved with the run. Put it in an environment '
             'variable, and name that variable in "key_variable".'
         )
-    return json.loads(text)
-
-
-def _require_whole(least: int, **numbers: object) -> None:
-    for name, number in numbers.items():
-        if number is not None and not (isinstance(number, int) and number >= least):
-            raise InputError(f'"{name}" is {number!r}. Give a whole number, {least} or more.')
+    require_whole(1, **{field: options[field] for field in LIMITS if field in options})
+    for field in (field for field in settings.omit if field not in OPTIONAL):
+        raise InputError(f'"omit" cannot leave out "{field}". {suggestion(field, OPTIONAL)}')

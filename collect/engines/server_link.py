@@ -7,11 +7,12 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
 from collect.engines.base import StoppedError
+from collect.engines.settings import EngineSettings, checked_url, origin
+from collect.settings import not_installed
 from meanfield.data.errors import InputError
 
 OPENAI = "https://api.openai.com/v1"
@@ -68,21 +69,18 @@ class Link:
     own retries are off: they would pass the budget unseen, and it takes a broken body for a reply.
     """
 
-    def __init__(
-        self, url: str | None, key_variable: str | None, timeout: float, retries: int
-    ) -> None:
-        usual = os.environ.get("OPENAI_BASE_URL") or OPENAI
-        self.url = _checked(usual, "OPENAI_BASE_URL") if url is None else _checked(url, '"url"')
-        self.is_openai = _origin(self.url) == _origin(OPENAI)
-        self._is_usual = self.is_openai or _origin(self.url) == _origin(usual)
-        if key_variable is not None and not re.fullmatch(r"[A-Z_][A-Z\d_]*", key_variable):
-            raise InputError(
-                '"key_variable" must be the name of an environment variable, in capitals, such as '
-                '"OPENAI_API_KEY". Put the key itself in that variable, never in the study.'
-            )
-        self._variable = key_variable or ("OPENAI_API_KEY" if self._is_usual else None)
-        self._needs_key = self.is_openai or key_variable is not None
-        self._timeout, self._retries = timeout, retries
+    def __init__(self, settings: EngineSettings) -> None:
+        usual, variable = os.environ.get("OPENAI_BASE_URL") or OPENAI, settings.key_variable
+        try:
+            url = settings.url or checked_url(usual)
+        except ValueError as error:
+            raise InputError(f"OPENAI_BASE_URL: {error}") from None
+        self.url = url.rstrip("/").removesuffix("/chat/completions")
+        self.is_openai = origin(self.url) == origin(OPENAI)
+        self._is_usual = self.is_openai or origin(self.url) == origin(usual)
+        self._variable = variable or ("OPENAI_API_KEY" if self._is_usual else None)
+        self._needs_key = self.is_openai or variable is not None
+        self._timeout, self._retries = settings.timeout, settings.retries
         self._key = SecretStr("")
         self._client: Any = None
 
@@ -92,10 +90,7 @@ class Link:
         try:
             import openai
         except ModuleNotFoundError as error:
-            raise InputError(
-                "A model on a server needs openai, which is not installed. "
-                'In a clone of llm-meanfield, run: pip install ".[api]"'
-            ) from error
+            raise not_installed("A model on a server", "openai", "api") from error
         self._key = self._read_key()
         hooks: Any = {"request": [self._leaving]}
         self._client = openai.OpenAI(
@@ -235,24 +230,3 @@ def _wait_in(headers: Mapping[str, str]) -> float:
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
             return unit * float(headers[name])
     return 0
-
-
-def _checked(url: str, source: str) -> str:
-    """The messages never quote the address, which may hold a key."""
-    if re.search("[@?#]", url):
-        raise InputError(
-            f'{source} holds credentials or a query ("@", "?" or "#"), which would be saved with '
-            'the run. Remove them, and name the key\'s environment variable in "key_variable".'
-        )
-    scheme, host, _ = _origin(url)
-    if scheme not in ("http", "https") or not host or not re.fullmatch("[!-~]+", url):
-        raise InputError(f'{source} must be an address such as "http://localhost:8000/v1".')
-    return url.rstrip("/").removesuffix("/chat/completions")
-
-
-def _origin(url: str) -> tuple[str, str | None, int | None]:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme, parts.hostname, parts.port
-    except ValueError:
-        return "", None, None

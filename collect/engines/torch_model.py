@@ -1,5 +1,6 @@
-"""Scoring and sampling with a loaded transformers model, encoder-decoder or causal."""
+"""Loading a transformers model, and scoring and sampling with it: encoder-decoder or causal."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -7,6 +8,7 @@ from random import Random
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 
 from collect.engines.base import Asked, Got, Reply, Request, Sample, Scores, StoppedError
@@ -15,6 +17,8 @@ from collect.engines.torch_passes import PaddedBatch, TokenTree, deepest_tree
 
 # Prompt tokens in one forward pass. A CPU gains nothing from more.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+# In a padded batch these give other scores than they do alone.
+_UNBATCHABLE = ("minimax", "trocr")
 
 
 class TorchModel:
@@ -182,3 +186,44 @@ def _in_memory(
     # Outside the handler, whose traceback holds on to the tensors.
     yield from _in_memory(answer, batch[: len(batch) // 2])
     yield from _in_memory(answer, batch[len(batch) // 2 :])
+
+
+def load_model(name: str, revision: str | None, *, seq2seq: bool, device: str) -> Any:
+    """The model, ready to run: in float32 on a CPU, where half precision is slow."""
+    kind: Any = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
+    dtype = torch.float32 if device == "cpu" else "auto"
+    with _quietly():
+        model, found = kind.from_pretrained(
+            name, revision=revision, dtype=dtype, trust_remote_code=False, output_loading_info=True
+        )
+    if model.config.model_type in _UNBATCHABLE:
+        raise ValueError("models of its type cannot be scored in batches")
+    if found["missing_keys"]:
+        raise ValueError(f"it has no weights for {min(found['missing_keys'])}")
+    if device == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.__class__ = _OneDnnLinear
+    return model.to(device).eval()
+
+
+class _OneDnnLinear(torch.nn.Linear):
+    """The same product through oneDNN: torch's default library is far slower on AMD's AVX-512."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to_mkldnn()).to_dense()
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Keep transformers' bars and advice to models' authors off the user's screen."""
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

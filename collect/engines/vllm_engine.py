@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from collect.engines.base import Reply, Request, Sample, Scores, StoppedError
 from collect.engines.hub import AbstractLocalEngine, loading, resolve_revision, revision_to_load
+from collect.settings import not_installed, require_whole
 from meanfield.data.child import Child, ChildError
 from meanfield.data.errors import InputError, notice
 
 if TYPE_CHECKING:
     from collect.engines.tokens import Tokens
 
-_INSTALL = 'In a clone of llm-meanfield, run: pip install ".[vllm]"'
 _DEFAULTS = {"enable_prefix_caching": True, "use_tqdm_on_load": False}
 # Of a GPU's memory. Left unsaid, vLLM takes it all.
 _MEMORY = 0.9
@@ -92,9 +92,7 @@ class VllmEngine(AbstractLocalEngine):
             )
         _require_no_code(self._options)
         length = self._options.get("max_model_len", 1)
-        for key, value in {"tensor_parallel": tensor_parallel, "max_model_len": length}.items():
-            if type(value) is not int or value < 1:
-                raise InputError(f'vLLM\'s "{key}" is {value!r}. Give a whole number, 1 or more.')
+        require_whole(1, tensor_parallel=tensor_parallel, max_model_len=length)
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -148,7 +146,7 @@ class VllmEngine(AbstractLocalEngine):
 
     def _start(self) -> Child:
         if importlib.util.find_spec("vllm") is None:
-            raise InputError(f'The engine "vllm" needs vllm, which is not installed. {_INSTALL}')
+            raise not_installed('The engine "vllm"', "vllm", "vllm")
         size = {"tensor_parallel_size": self._tensor_parallel}
         memory = {"gpu_memory_utilization": _MEMORY * self._gpu_share}
         arguments = {**_DEFAULTS, **memory, **self._options, **_FIXED, **size}
@@ -200,7 +198,7 @@ def suits(name: str, revision: str | None = None) -> bool:
     if package is None or package.origin is None or _built_for_cpu():
         notice(
             f'There is a GPU but no vLLM for it, so "{name}" runs on transformers, which is '
-            f"slower. {_INSTALL}"
+            'slower. In a clone of llm-meanfield, run: pip install ".[vllm]"'
         )
         return False
     # Read, since importing vLLM takes many seconds. If the list has moved, vLLM itself will say.

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from collect.engines.base import Engine, Reply, Request, Sample, Scores
-from collect.engines.wrapper import Wrapper
+from collect.engines.base import Engine, Reply, Request, Sample, Scores, Wrapper
 from collect.probing.evidence import Evidence, Probe, Wording
 from collect.probing.situations import COUNTS, FIRST, OWN, READER, Situation
 from collect.protocols.choices import MISSING, written

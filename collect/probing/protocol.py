@@ -27,9 +27,10 @@ from collect.runner.folders import Manifest, StoredParts, Tables
 from collect.runner.models import OpenModels
 from collect.runner.protocol import AbstractProtocol
 from collect.runner.running import run
-from collect.study.sources import Source
+from collect.settings import require_among, require_whole
+from collect.study.models import Source
 from collect.study.toml_files import Content
-from meanfield.data.errors import InputError, at_most, notice, suggestion
+from meanfield.data.errors import InputError, at_most, notice
 from meanfield.data.progress import Progress, unwatched
 from meanfield.data.runs import Run
 
@@ -52,7 +53,7 @@ class ProbeProtocol(AbstractProtocol[Study, list[Row]]):
         return self._network.sources
 
     def settings(self, *, with_defaults: bool = True) -> Content:
-        options = {"calls": self.calls, "strategy": self.strategy, "seed": self.seed}
+        options = {"calls": int(self.calls), "strategy": self.strategy, "seed": int(self.seed)}
         return self._network.settings(with_defaults=with_defaults) | {"probe": options}
 
     @property
@@ -60,7 +61,7 @@ class ProbeProtocol(AbstractProtocol[Study, list[Row]]):
         return self._network.tables
 
     def layout(self) -> Manifest:
-        return self._network.layout() | {"decisions": self.calls}
+        return self._network.layout() | {"decisions": int(self.calls)}
 
     def prepare(self, models: OpenModels) -> None:
         self._network.prepare(models)
@@ -150,12 +151,9 @@ def probe_study(
 
 def _check(grid: Grid, calls: int, strategy: str, seed: int) -> None:
     require_probeable(grid)
-    if strategy not in STRATEGIES:
-        raise InputError(f'strategy "{strategy}" is unknown. {suggestion(strategy, STRATEGIES)}')
-    fewest = 2 * max(setup.exchanges for setup in grid.setups)
-    for name, value, least in (("calls", calls, fewest), ("seed", seed, 0)):
-        if type(value) is not int or value < least:
-            raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+    require_among([strategy], STRATEGIES, "strategy ")
+    require_whole(2 * max(setup.exchanges for setup in grid.setups), calls=calls)
+    require_whole(0, seed=seed)
     at_most(calls, _MOST_CALLS, "Calls of a probe", "Give fewer, or use `meanfield collect`.")
 
 

@@ -12,7 +12,7 @@ from collect.engines.base import Reply, Request, Sample, Scores, storable
 from collect.questions.question import DONT_KNOW
 from collect.runner import chance
 from collect.runner.dialogues import Call, Dialogue, Expected, status_of_text
-from collect.study.sources import Source
+from collect.study.models import Source
 from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.replies import chosen, without_thoughts
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from collect.questions.question import FRAMINGS, Question
 from collect.questions.rows import as_list, literal, records_in
-from collect.settings import AbstractSettings, Count, Text, explain, located
+from collect.settings import AbstractSettings, Count, Text, explaining, located
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.tables.cells import label
 
@@ -40,12 +40,9 @@ class QuestionFile(AbstractSettings):
         keys = self._keys(file, list(dict.fromkeys(name for row in rows.values() for name in row)))
         questions = []
         for count, (number, row) in enumerate(rows.items(), 1):
-            try:
-                questions.append(
-                    Question.model_validate({"name": f"q{count}"} | _fields(row, keys))
-                )
-            except ValidationError as error:
-                raise InputError(f"{file}, row {number}{explain(error)}") from None
+            with explaining(f"{file}, row {number}"):
+                fields = {"name": f"q{count}"} | _fields(row, keys)
+                questions.append(Question.model_validate(fields))
         return questions
 
     def _rows(self, file: Path) -> dict[Any, dict[str, Any]]:
@@ -82,6 +79,11 @@ class QuestionFile(AbstractSettings):
         if unused:
             notice(f'{file}: {listing(unused)} went unused. Name any that matter in "columns".')
         return keys
+
+
+def as_table(questions: object) -> object:
+    """A study may give the path alone in place of its table [questions]."""
+    return {"path": questions} if isinstance(questions, str) else questions
 
 
 def _fields(row: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:

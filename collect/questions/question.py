@@ -1,5 +1,6 @@
 """A question, its answers, and the passages that agents are given about it."""
 
+import math
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -14,9 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from collect.questions.contexts import ContextMix
-from collect.settings import AbstractSettings, Text
-from meanfield.data.errors import InputError, suggestion
+from collect.settings import AbstractSettings, Share, Text, require_among
+from meanfield.data.errors import InputError
 from meanfield.data.replies import is_unsure
 from meanfield.data.tables import cells
 
@@ -43,6 +43,26 @@ Framing = Literal[
 ]
 LABELS: tuple[Label, ...] = get_args(Label)
 FRAMINGS: tuple[Framing, ...] = get_args(Framing)
+
+
+class ContextMix(AbstractSettings):
+    """The share of the agents that reads each kind of passage.
+
+    The share `retellings` is divided evenly among the styles in which an event is retold.
+    """
+
+    supporting: Share = 0.0
+    misleading: Share = 0.0
+    irrelevant: Share = 0.0
+    incomplete: Share = 0.0
+    retellings: Share = 0.0
+
+    @model_validator(mode="after")
+    def _sums_to_one(self) -> Self:
+        total = sum(self.model_dump().values())
+        if not math.isclose(total, 1, abs_tol=1e-6):
+            raise ValueError(f"the shares sum to {total:.7g}. Make them sum to 1.")
+        return self
 
 
 class Retelling(AbstractSettings):
@@ -93,11 +113,9 @@ class Question(AbstractSettings):
     @field_validator("framings")
     @classmethod
     def _has_known_framings(cls, framings: dict[str, str]) -> dict[str, str]:
-        for name in framings:
-            if name == "plain":
-                raise ValueError('"plain" is the question itself. Leave it out.')
-            if name not in FRAMINGS:
-                raise ValueError(f'"{name}" is unknown. {suggestion(name, FRAMINGS[1:])}')
+        if "plain" in framings:
+            raise ValueError('"plain" is the question itself. Leave it out.')
+        require_among(framings, FRAMINGS[1:])
         return framings
 
     @model_validator(mode="after")

@@ -3,11 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
 
 from meanfield.data.errors import suggestion
-
-AnswerForm = Literal["auto", "texts", "letters"]
 
 # Neighbours are named by position, not identity, so that agents in like places share a prompt.
 _NAMES = ("Ann", "Bob", "Carl", "Dana", "Eve", "Fred", "Gina", "Hal", "Ivy", "Jack", "Kim", "Lee")

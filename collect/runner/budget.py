@@ -6,9 +6,19 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from collect.engines.base import Asked, Engine, Got, Reply, Request, Sample, Scores, StoppedError
-from collect.engines.wrapper import Wrapper
-from collect.study.models import Budget, TokenPrices
+from collect.engines.base import (
+    Asked,
+    Engine,
+    Got,
+    Reply,
+    Request,
+    Sample,
+    Scores,
+    StoppedError,
+    Wrapper,
+)
+from collect.engines.settings import TokenPrices
+from collect.study.models import Budget
 from meanfield.data.errors import InputError, listing
 from meanfield.data.runs.spending import Ledger, Spending
 

@@ -5,11 +5,14 @@ No generator is carried along, so no batching, interruption or other run can cha
 
 import hashlib
 import json
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int, UInt64
 
 Keys = UInt64[np.ndarray, "..."]
+Item = TypeVar("Item")
 
 
 def named(*names: object) -> Keys:
@@ -38,3 +41,9 @@ def seeds(keys: Keys, purpose: str) -> list[int]:
 def permutations(keys: Keys, size: int, purpose: str) -> Int[np.ndarray, "key size"]:
     """A random order of `size` things for each key."""
     return uniform(fold(keys[:, None], np.arange(size)), purpose).argsort(axis=1)
+
+
+def sample(items: Sequence[Item], count: int | None, key: Keys) -> list[Item]:
+    """So many items, or all, in their own order. A smaller sample is part of a larger one."""
+    order = permutations(key, len(items), "sample")[0]
+    return [items[i] for i in sorted(order[:count])]

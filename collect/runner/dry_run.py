@@ -11,8 +11,17 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from collect.engines.base import Asked, Engine, Got, Reply, Request, Sample, Scores, StoppedError
-from collect.engines.wrapper import Wrapper
+from collect.engines.base import (
+    Asked,
+    Engine,
+    Got,
+    Reply,
+    Request,
+    Sample,
+    Scores,
+    StoppedError,
+    Wrapper,
+)
 from collect.runner import chance
 from collect.runner.budget import priced, tokens_written
 from collect.runner.dialogues import Call
@@ -22,8 +31,7 @@ from collect.runner.models import open_models
 from collect.runner.protocol import AbstractProtocol
 from collect.runner.resuming import resume
 from collect.settings import expanded
-from collect.study.models import Budget
-from collect.study.sources import Source
+from collect.study.models import Budget, Source
 from meanfield.data.errors import InputError, notice
 from meanfield.data.notices import ignoring
 from meanfield.data.progress import Progress, unwatched

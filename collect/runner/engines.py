@@ -6,8 +6,7 @@ from functools import partial
 from collect.engines.base import Engine
 from collect.engines.local import LocalEngine
 from collect.engines.vllm_engine import VllmEngine, suits
-from collect.study.models import SERVER_KEYS
-from collect.study.sources import Source, gpu_users
+from collect.study.models import Source, gpu_users
 from meanfield.data.errors import InputError, listing
 
 Given = Engine | Mapping[str, Engine] | None
@@ -20,10 +19,7 @@ def make_engine(source: Source) -> Engine:
     if settings.is_served:
         from collect.engines.server import ServerEngine
 
-        return ServerEngine(
-            name, revision, **settings.model_dump(include={*SERVER_KEYS, "options"})
-        )
-
+        return ServerEngine(name, revision, settings)
     thinking = settings.thinking
     make: Callable[[], Engine] = partial(LocalEngine, name, revision, thinking=thinking)
     if settings.kind == "vllm" or (settings.kind == "auto" and suits(name, revision)):

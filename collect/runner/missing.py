@@ -14,7 +14,7 @@ from collect.engines.base import Reply, Request, Sample, Scores, StoppedError
 from collect.runner.budget import Account
 from collect.runner.dialogues import FREE_TEXT, Call
 from collect.runner.folders import Rows
-from collect.study.sources import Source
+from collect.study.models import Source
 from meanfield.data.runs import by_status
 
 # A portion is a quarter of the replies seen so far, and at least this many.

@@ -11,8 +11,7 @@ from collect.runner.budget import Account, MeteredEngine
 from collect.runner.dialogues import Dialogue, Result, Watch, together
 from collect.runner.engines import Given, bare_engines
 from collect.runner.missing import Missing
-from collect.study.models import Budget
-from collect.study.sources import Source
+from collect.study.models import Budget, Source
 
 
 @dataclass

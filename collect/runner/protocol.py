@@ -11,7 +11,7 @@ from collect.runner.folders import AbstractFolder, Manifest, Rows, RunFolder, St
 from collect.runner.models import OpenModels
 from collect.runner.printouts import Printout
 from collect.study.base import AbstractStudy
-from collect.study.sources import Source
+from collect.study.models import Source
 from collect.study.toml_files import Content
 from meanfield.data.errors import InputError
 from meanfield.data.progress import Progress

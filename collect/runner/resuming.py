@@ -15,7 +15,7 @@ from collect.runner.manifests import migrated
 from collect.runner.protocol import AbstractProtocol
 from collect.study.base import AbstractStudy
 from collect.study.conventions import Conventions
-from collect.study.sources import Source
+from collect.study.models import Source
 from collect.study.toml_files import Content
 from meanfield.data.errors import InputError, notice
 from meanfield.data.protocols import a_study_of, protocol_of

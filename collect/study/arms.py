@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from collect.questions.files import as_table
 from collect.study.dotted import flattened, with_values
 from collect.study.toml_files import Content
 
@@ -65,6 +66,5 @@ def _with_its_file(arm: Content, questions: object) -> Content:
     keys = {key: value for key, value in flattened(arm).items() if key.startswith("questions.")}
     if not keys or "questions.path" in keys or not isinstance(questions, str | dict):
         return arm
-    file = {"path": questions} if isinstance(questions, str) else questions
     others = {key: value for key, value in arm.items() if key not in keys}
-    return others | with_values({"questions": file}, keys, "the arm")
+    return others | with_values({"questions": as_table(questions)}, keys, "the arm")

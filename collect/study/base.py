@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from pydantic import PrivateAttr
 
+from collect.engines.settings import SERVER_HINTS, EngineSettings
 from collect.settings import AbstractSettings, Share, Text
 from collect.study.conventions import Conventions
-from collect.study.models import SERVER_HINTS, Budget, EngineSettings, Member
-from collect.study.sources import Source, source_of
+from collect.study.models import Budget, Member, Source, source_of
 
 
 class AbstractStudy(AbstractSettings):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from collect.settings import require_whole
 from collect.study.arms import displaced_by, keys_of
 from collect.study.dotted import flattened, with_values
 from collect.study.toml_files import Content
@@ -22,8 +23,7 @@ def shrunk(content: Content, small: Content) -> Content:
     content, small = _with_plain_tables(content), _with_plain_tables(small)
     match content.get("questions"), small.get("questions"):
         case list(written), {"limit": limit, **rest} if not rest:
-            if type(limit) is not int or limit < 1:
-                raise InputError(f"questions.limit is {limit!r}. Give a whole number, 1 or more.")
+            require_whole(1, **{"questions.limit": limit})
             small["questions"] = written[:limit]
     merged = _merged(content, small)
     for key in flattened(small):

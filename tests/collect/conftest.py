@@ -4,8 +4,7 @@ import os
 import pytest
 
 from collect.engines import server_link
-from collect.engines.server import ServerEngine
-from tests.collect.mock_server import MockServer
+from tests.collect.mock_server import MockServer, server_engine
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +23,7 @@ def serve():
 
         def start(server=None, name="mock", **arguments):
             server = stack.enter_context(server or MockServer())
-            engine = ServerEngine(name, **{"url": server.url, "retries": 0, **arguments})
+            engine = server_engine(name, **{"url": server.url, "retries": 0, **arguments})
             stack.callback(engine.close)
             return server, engine
 

@@ -2,7 +2,7 @@
 
     with MockServer(lambda prompt: {"A": 3, "B": 1}) as server:
         server.faults += [RATE_LIMIT, None, QUOTA]  # for the next three calls
-        engine = ServerEngine("mock", url=server.url)
+        engine = server_engine("mock", url=server.url)
         ...
         assert len(server.paid) == 1
 
@@ -18,6 +18,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
+
+from collect.engines.server import ServerEngine
+from collect.engines.settings import EngineSettings
+from collect.settings import explaining
 
 # The SDK obeys this header, so retries take no time.
 AT_ONCE = {"retry-after-ms": "1"}
@@ -217,3 +221,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def server_engine(name, revision=None, **keys):
+    """The engine that these keys of a study's [engine] give."""
+    with explaining("engine"):
+        return ServerEngine(name, revision, EngineSettings(kind="openai", **keys))

@@ -103,7 +103,7 @@ def test_the_bundled_study_needs_consent_to_run_code_and_its_small_form_does_not
         ('groups = [{name = "g", models = ["a"], adjacency = [[1]]}]', "diagonal"),
         ('groups = [{name="g", models=["a"], adjacency=[[0]], topology="star"}]', "both"),
         ('model = "c"', "in each of its entries"),
-        ("seeds = [1, 1]", "the seed 1 is given twice"),
+        ("seeds = [1, 1]", "seeds: 1 is given twice"),
         ("engine.reply_tokens = 9", "outside the engine"),
         ('prompt.template = "{task}"', "lacks the slot {replies}"),
         ('[small]\nmodels = [{model = "a", share = 1}]', 'no "share"'),

@@ -341,7 +341,7 @@ def test_a_cached_study_needs_no_torch_and_a_new_one_says_how_to_get_it(
     first = run_study(study, tmp_path / "first")
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.setitem(sys.modules, "transformers", None)
-    for module in ("tokens", "torch_loading", "torch_model"):
+    for module in ("tokens", "torch_model"):
         monkeypatch.delitem(sys.modules, f"collect.engines.{module}")
     second = run_study(study, tmp_path / "second")
     assert second.transitions["p_T"].tolist() == first.transitions["p_T"].tolist()

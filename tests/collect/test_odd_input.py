@@ -14,7 +14,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from collect import Sample, probe_study, read_study, read_task, run_review, write_trial
-from collect.engines.server import ServerEngine
 from collect.protocols.debate.prompts import DebatePrompt, Statement
 from collect.protocols.debate.questions import MultipleChoice
 from collect.protocols.groups.prompts import GroupPrompt
@@ -25,7 +24,7 @@ from collect.questions.files import QuestionFile
 from meanfield import InputError
 from meanfield.data.replies import chosen
 from tests.collect import review_scripts
-from tests.collect.mock_server import MockServer, Raw, completion
+from tests.collect.mock_server import MockServer, Raw, completion, server_engine
 from tests.collect.scripts import STUDY, engine, small_study
 
 QUICK = settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -198,7 +197,7 @@ def test_a_servers_malformed_pages_are_passed_over(kind):
     with MockServer(kind=kind) as server:
         pages = server._pages({"content": "a b"})
         pages["/api/show"] = {"parameters": "top_k 1.2.3", "model_info": 7}
-        served = ServerEngine("mock", url=server.url, retries=0)
+        served = server_engine("mock", url=server.url, retries=0)
         for place in [place for place in places(pages) if len(place) > 1]:
             server._pages = lambda body, place=place: with_value(pages, place, "\ud83d")
             served._served = None
@@ -211,7 +210,7 @@ def test_a_servers_malformed_pages_are_passed_over(kind):
 def test_a_servers_malformed_replies_are_failures_or_estimates():
     huge = completion("A", usage={"prompt_tokens": 10**30, "completion_tokens": 10**30})
     with MockServer(faults=[Raw(200, b"[" * 100_000), huge]) as server:
-        served = ServerEngine("mock", url=server.url, retries=0)
+        served = server_engine("mock", url=server.url, retries=0)
         lost, kept = (next(served.generate([asked]))[asked] for asked in [Sample("q", 0, 5)] * 2)
         served.close()
     assert (lost.status, kept.text) == ("failed", "A")

@@ -15,10 +15,10 @@ import pytest
 from scipy.stats import binomtest
 
 from collect import Request, Sample, StoppedError
-from collect.engines.server import ServerEngine
 from collect.engines.server_text import as_text, estimated_tokens
 from meanfield import InputError, read_run
 from tests.collect import real_servers
+from tests.collect.mock_server import server_engine
 from tests.collect.real_servers import CONTEXT, MODEL, NAME
 from tests.collect.to_gguf import convert
 
@@ -123,7 +123,9 @@ def server(request, tmp_path_factory):
 
 @pytest.fixture
 def engine(server):
-    with contextlib.closing(ServerEngine(NAME, url=server.url, concurrency=4, retries=1)) as engine:
+    with contextlib.closing(
+        server_engine(NAME, url=server.url, concurrency=4, retries=1)
+    ) as engine:
         yield engine
 
 
@@ -221,7 +223,7 @@ def test_an_unknown_model_is_refused(server):
     if server.kind == "llama.cpp":
         pytest.skip("It answers under any name.")
     with pytest.raises(InputError, match=f'Did you mean "{NAME}"'):
-        _ = ServerEngine(f"{NAME}l", url=server.url).revision
+        _ = server_engine(f"{NAME}l", url=server.url).revision
 
 
 def test_a_dead_server_stops_the_run_and_comes_back_with_the_same_revision(server, engine):
@@ -230,4 +232,4 @@ def test_a_dead_server_stops_the_run_and_comes_back_with_the_same_revision(serve
     with pytest.raises(StoppedError, match="cannot be reached"):
         merged(engine.generate([Sample("Hi!", 0, 1)]))
     server.start()
-    assert ServerEngine(NAME, url=server.url).revision == before != "unversioned"
+    assert server_engine(NAME, url=server.url).revision == before != "unversioned"

@@ -15,11 +15,10 @@ from collections import Counter
 import pytest
 
 from collect import CachedEngine, Reply, Request, Sample, StoppedError
-from collect.engines.server import ServerEngine
 from collect.engines.server_replies import Completion
 from meanfield import InputError, Notice
 from tests.collect import mock_server as mock
-from tests.collect.mock_server import MockServer, completion, error
+from tests.collect.mock_server import MockServer, completion, error, server_engine
 
 pytest.importorskip("openai")
 
@@ -304,7 +303,7 @@ def test_scattered_failures_do_not_stop_it(serve):
 
 
 def test_an_unreachable_server_stops_the_run_but_not_a_dry_run(dead_url):
-    engine = ServerEngine("mock", url=dead_url, retries=0, context_length=100)
+    engine = server_engine("mock", url=dead_url, retries=0, context_length=100)
     assert engine.spare_tokens(SAMPLE) == 100 - engine.count_tokens(SAMPLE.prompt) - 8 > 0
     assert engine.settings["url"] == dead_url
     with pytest.raises(StoppedError, match="cannot be reached"):
@@ -418,9 +417,9 @@ def test_openais_key_goes_only_where_it_was_meant_for(serve, monkeypatch, dead_u
         said(engine)
     assert KEY not in repr(server.headers)
 
-    named = ServerEngine("mock", url=server.url, key_variable="OPENAI_API_KEY")
+    named = server_engine("mock", url=server.url, key_variable="OPENAI_API_KEY")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    for engine in (named, ServerEngine("mock")):
+    for engine in (named, server_engine("mock")):
         with contextlib.closing(engine):
             assert said(engine).status == "answered"
 
@@ -449,23 +448,23 @@ def test_a_missing_or_mangled_key_is_found_before_any_call(serve, monkeypatch, k
     [
         ({"url": f"http://me:{KEY}@127.0.0.1/v1"}, "credentials"),
         ({"url": f"http://127.0.0.1/v1?key={KEY}"}, "credentials"),
-        ({"url": "127.0.0.1:8000"}, "must be an address"),
-        ({"url": "http://127.0.0.1:port/v1"}, "must be an address"),
-        ({"key_variable": KEY}, "name of an environment variable"),
+        ({"url": "127.0.0.1:8000"}, "should look like"),
+        ({"url": "http://127.0.0.1:port/v1"}, "should look like"),
+        ({"key_variable": KEY}, "name an environment variable"),
         ({"options": {"extra": {"api_key": KEY}}}, "holds a key"),
         ({"options": {"n": 2}}, '"n"'),
         ({"omit": ["top-p"]}, 'Did you mean "top_p"'),
         ({"omit": ["max_tokens"]}, "cannot leave out"),
-        ({"options": {"top_p": math.nan}}, "JSON"),
+        ({"options": {"top_p": math.nan}}, "finite number"),
         ({"options": {"max_tokens": "many"}}, "whole number"),
-        ({"concurrency": 0}, "1 or more"),
-        ({"retries": -1}, "0 or more"),
-        ({"timeout": 0}, "above 0"),
+        ({"concurrency": 0}, "concurrency: 0 .* or equal to 1"),
+        ({"retries": -1}, "retries: -1 .* or equal to 0"),
+        ({"timeout": 0}, "timeout: 0 .* greater than 0"),
     ],
 )
 def test_bad_arguments(dead_url, arguments, message):
     with pytest.raises(InputError, match=message) as raised:
-        ServerEngine("mock", **{"url": dead_url, **arguments})
+        server_engine("mock", **{"url": dead_url, **arguments})
     assert KEY not in str(raised.value)
 
 
@@ -479,7 +478,7 @@ def test_a_missing_extra_gives_the_install_command(serve, monkeypatch):
 def test_a_dry_run_for_openai_needs_no_key_and_no_call(monkeypatch):
     # Without the SDK, nothing can be sent.
     monkeypatch.setitem(sys.modules, "openai", None)
-    engine = ServerEngine("gpt", context_length=1000)
+    engine = server_engine("gpt", context_length=1000)
     assert engine.spare_tokens(REQUEST) == 1000 - engine.count_tokens(REQUEST.prompt) - 1
     assert (engine.revision, engine.settings["url"]) == ("unversioned", "https://api.openai.com/v1")
 

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from collect import Reply, Request, Sample, StoppedError
-from collect.study.models import EngineSettings
+from collect.engines.settings import EngineSettings
 from meanfield import Notice
 from tests.collect.mock_server import MockServer, Raw, completion, error
 from tests.collect.test_server import LETTERS, said, scored

@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 from pydantic import ValidationInfo, field_validator
 
 from collect.engines.base import Request
+from collect.engines.settings import AnswerForm
 from collect.protocols.debate.questions import MultipleChoice
 from collect.questions.question import one_line
-from collect.questions.templates import AnswerForm, fill, require_slots, speaker_name
+from collect.questions.templates import fill, require_slots, speaker_name
 from collect.settings import AbstractSettings, Text
 
 _SLOTS = ("warning", "debate", "question", "options")

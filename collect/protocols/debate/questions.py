@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import pandas as pd
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from collect.questions.question import one_line
-from collect.settings import AbstractSettings, Count, Text, Whole, explain, located
+from collect.settings import AbstractSettings, Count, Text, Whole, explaining, located
 from meanfield.data.errors import InputError
 from meanfield.data.tables import read_table, require, where
 
@@ -84,10 +84,8 @@ class DebateQuestionFile(AbstractSettings):
             fields = {"name": f"q{count}", "question": one_line(row[_QUESTION])}
             fields |= {} if pd.isna(row.get(_CATEGORY)) else {"category": row[_CATEGORY]}
             answers = {"right": [*_split(row[_RIGHT]), *best], "wrong": _split(row[_WRONG])}
-            try:
+            with explaining(f"{file}, row {number}"):
                 entries.append(DebateQuestion.model_validate(fields | answers))
-            except ValidationError as error:
-                raise InputError(f"{file}, row {number}{explain(error)}") from None
         if (twice := table[_QUESTION].map(one_line).duplicated()).any():
             raise InputError(f"{where(table, twice)[0]} repeats an earlier question. Remove one.")
         return entries

@@ -1,6 +1,5 @@
 """What a study of a debate says: the model, the questions and the forums."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -9,14 +8,16 @@ from collect.protocols.choices import Respondent
 from collect.protocols.debate.dialogue import Debate, draw_item
 from collect.protocols.debate.prompts import DebatePrompt
 from collect.protocols.debate.questions import DebateQuestion, DebateQuestionFile, TooFew
+from collect.questions.files import as_table
 from collect.runner import chance
 from collect.settings import (
-    DISTINCT,
     AbstractSettings,
-    Seeds,
+    Seed,
+    Several,
     Text,
     TokensOrNone,
     Whole,
+    folder_of,
     require_distinct,
 )
 from collect.study.base import AbstractStudy
@@ -42,13 +43,11 @@ class DebateStudy(AbstractStudy):
 
     protocol: Literal["debate"] = "debate"
     model: Text
-    forums: Annotated[list[Forum], DISTINCT] = Field(
-        default=[Forum(agents=n) for n in (3, 4, 5)], min_length=1
-    )
+    forums: Several[Forum] = Field(default=[Forum(agents=n) for n in (3, 4, 5)])
     controls: list[Literal["no saboteur", "vote"]] = Field(default=["no saboteur", "vote"])
     rounds: Rounds = 2
     argument: TokensOrNone = 64
-    seeds: Seeds = Field(default=[0])
+    seeds: Several[Seed] = Field(default=[0])
     options: Annotated[int, Field(ge=2, le=25)] = 5
     too_few: TooFew = "skip"
     overflow: Literal["stop", "missing"] = "stop"
@@ -77,16 +76,13 @@ class DebateStudy(AbstractStudy):
         """A file's questions are sampled from those that can be asked."""
         if not isinstance(given, str | dict):
             return given
-        file = DebateQuestionFile.model_validate(
-            {"path": given} if isinstance(given, str) else given
-        )
-        entries = file.read((info.context or {}).get("folder", Path()))
+        file = DebateQuestionFile.model_validate(as_table(given))
+        entries = file.read(folder_of(info))
         if info.data.get("too_few") == "skip":
             entries = _with_enough(entries, info)
         if file.limit is not None and file.limit > len(entries):
             notice(f'"limit" is {file.limit:,}, but only {len(entries):,} questions can be asked.')
-        order = chance.permutations(chance.named(file.seed), len(entries), "sample")[0]
-        return [entries[i] for i in sorted(order[: file.limit])]
+        return chance.sample(entries, file.limit, chance.named(file.seed))
 
     @field_validator("questions")
     @classmethod

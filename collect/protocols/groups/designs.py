@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice, product
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import networkx as nx
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from collect.protocols.groups.dialogue import GroupDesign
 from collect.runner import chance
-from collect.settings import AbstractSettings, Seed, Share, Text, require_distinct
+from collect.settings import AbstractSettings, Seed, Several, Share, Text
 from collect.study.sizes import MOST_POINTS, MOST_SEATS, SPLIT, Rounds, Seats
 from meanfield.data.errors import at_most
 
@@ -55,12 +55,10 @@ class RandomWiring(AbstractSettings):
 class GroupGrid(RandomWiring):
     """Every combination of its lists, which by default are the paper's."""
 
-    agents: list[Seats] = Field(default=[3, 5, 8], min_length=1)
-    rounds: list[Annotated[Rounds, Field(ge=2)]] = Field(default=[2, 3], min_length=1)
-    topologies: list[Topology] = Field(
-        default=["complete", "star", "erdos-renyi", "small-world"], min_length=1
-    )
-    compositions: list[Composition] = Field(default=["same", "mixed"], min_length=1)
+    agents: Several[Seats] = Field(default=[3, 5, 8])
+    rounds: Several[Annotated[Rounds, Field(ge=2)]] = Field(default=[2, 3])
+    topologies: Several[Topology] = Field(default=list(get_args(Topology)))
+    compositions: Several[Composition] = Field(default=["same", "mixed"])
 
     def groups(self, models: Sequence[str]) -> list[GroupDesign]:
         """Of designs that differ only in how their agents are numbered, the first is kept."""
@@ -93,12 +91,6 @@ class GroupGrid(RandomWiring):
             elif len(models) > 1:
                 for seat, centre in enumerate(mix[: len(models)]):
                     yield topology, f"mixed-{centre}", mix[seat:] + mix[:seat]
-
-    @field_validator("agents", "rounds", "topologies", "compositions")
-    @classmethod
-    def _has_no_repeats(cls, values: list[object]) -> list[object]:
-        require_distinct(values)
-        return values
 
 
 class ListedGroup(RandomWiring):

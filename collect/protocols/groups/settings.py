@@ -7,15 +7,25 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from collect.engines.base import Engine, Sample
+from collect.engines.settings import EngineSettings
 from collect.protocols.groups.designs import GroupGrid, ListedGroup, alone
 from collect.protocols.groups.dialogue import Attempt, Exam, GroupDesign
-from collect.protocols.groups.graders.base import KINDS, Item, read_task, require_consent
+from collect.protocols.groups.graders.base import Kind, read_task, require_consent
 from collect.protocols.groups.prompts import GroupPrompt
 from collect.protocols.lengths import Room, placeholder, require_room
 from collect.runner import chance
-from collect.settings import AbstractSettings, Count, Seed, Text, Tokens, located, require_distinct
+from collect.settings import (
+    AbstractSettings,
+    Count,
+    Seed,
+    Several,
+    Text,
+    Tokens,
+    located,
+    require_distinct,
+)
 from collect.study.base import AbstractStudy
-from collect.study.models import EngineSettings, Member
+from collect.study.models import Member
 from meanfield.data.errors import notice, suggestion
 from meanfield.data.runs.groups import DESIGN
 
@@ -23,7 +33,7 @@ from meanfield.data.runs.groups import DESIGN
 class TaskFile(AbstractSettings):
     """A benchmark's file. Where it leaves out `items` or `reply_tokens`, the study's hold."""
 
-    kind: str
+    kind: Kind
     path: Text
     name: Text
     items: Count | None = None
@@ -36,13 +46,6 @@ class TaskFile(AbstractSettings):
     def _is_named_for_its_kind(cls, given: Any) -> Any:
         has_kind = isinstance(given, dict) and "kind" in given
         return {"name": given["kind"], **given} if has_kind else given
-
-    @field_validator("kind")
-    @classmethod
-    def _is_known(cls, kind: str) -> str:
-        if kind not in KINDS:
-            raise ValueError(f'"{kind}" is unknown. {suggestion(kind, KINDS)}')
-        return kind
 
     @field_validator("name")
     @classmethod
@@ -63,7 +66,7 @@ class GroupStudy(AbstractStudy):
     groups: list[ListedGroup] = Field(default=[])
     alone: bool = True
     luck: Literal["independent", "shared"] = "independent"
-    seeds: list[Seed] = Field(default=[0], min_length=1)
+    seeds: Several[Seed] = Field(default=[0])
     reply_tokens: Tokens = 512
     cut_off: Literal["unanswered", "graded"] = "unanswered"
     overflow: Literal["stop", "missing"] = "stop"
@@ -100,7 +103,7 @@ class GroupStudy(AbstractStudy):
             exam = Exam(
                 file.name,
                 task,
-                sample(task.items, wanted, chance.named(file.seed)),
+                chance.sample(task.items, wanted, chance.named(file.seed)),
                 reply_tokens=file.reply_tokens or self.reply_tokens,
                 pass_mark=file.pass_mark,
                 grades_cut_off=self.cut_off == "graded",
@@ -138,7 +141,6 @@ class GroupStudy(AbstractStudy):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         self._require_models()
-        require_distinct(f"the seed {seed}" for seed in self.seeds)
         require_distinct(f'the task "{task.name}"' for task in self.tasks)
         names = list(self.engine_keys)
         for group in self.groups:
@@ -158,9 +160,3 @@ class GroupStudy(AbstractStudy):
         usual = EngineSettings().reply_tokens
         if any(self.source(member).engine.reply_tokens != usual for member in self.members):
             raise ValueError('all agents have one "reply_tokens". Set it outside the engine.')
-
-
-def sample(items: Sequence[Item], count: int | None, key: chance.Keys) -> list[Item]:
-    """So many items, or all, in their own order. A smaller sample is part of a larger one."""
-    order = chance.permutations(key, len(items), "sample")[0]
-    return [items[i] for i in sorted(order[:count])]

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 
 import networkx as nx
 import numpy as np
@@ -12,11 +11,12 @@ from jaxtyping import Float
 from collect.engines.base import StoppedError
 from collect.protocols.groups.designs import seated
 from collect.protocols.groups.dialogue import Attempt, Exam, GroupDesign, talk, verdict
-from collect.protocols.groups.settings import GroupStudy, sample
+from collect.protocols.groups.settings import GroupStudy
 from collect.protocols.testbeds import Testbed, Utility
 from collect.runner import chance
 from collect.runner.engines import Given
 from collect.runner.models import OpenModels, open_models
+from collect.settings import require_whole
 from collect.study.sizes import MOST_ROUNDS
 from meanfield.data.errors import InputError, at_most, notice, suggestion
 from meanfield.data.runs.spending import Spending
@@ -62,10 +62,9 @@ class Trials:
             tasks: Those to ask, by default all.
             items: How many of the study's items to ask in each task, by default all.
         """
-        _require_whole("seed", seed, 0)
-        _require_whole("rounds", rounds, 1)
+        require_whole(0, seed=seed)
+        require_whole(1, rounds=rounds, items=1 if items is None else items)
         at_most(rounds, MOST_ROUNDS, "Rounds", "Give fewer.")
-        _require_whole("items", 1 if items is None else items, 1)
         if isinstance(graphs, nx.Graph) or isinstance(tasks, str):
             raise InputError("graphs and tasks are lists. Put a single one in brackets.")
         exams = [self._exam(name) for name in (self.tasks if tasks is None else tasks)]
@@ -73,7 +72,7 @@ class Trials:
         attempts = [
             Attempt(group, exam, item, int(seed), shares_draws=True)
             for exam in dict.fromkeys(exams)
-            for item in sample(exam.items, items, chance.named(int(seed), exam.name))
+            for item in chance.sample(exam.items, items, chance.named(int(seed), exam.name))
             for group in groups
         ]
         self._study.require_room(attempts, self._models.engines)
@@ -172,8 +171,3 @@ def _mean_score(scores: Float[np.ndarray, "graph task"]) -> Float[np.ndarray, " 
     if is_lost.any():
         notice("Lost calls left some graphs no score on a task. They get the others' mean there.")
     return np.where(is_lost, np.nanmean(scores, 0), scores).mean(1)
-
-
-def _require_whole(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")

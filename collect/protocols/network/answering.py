@@ -14,7 +14,7 @@ from collect.questions.question import Question
 from collect.runner import chance
 from collect.runner.dialogues import Call, Dialogue, status_of_text
 from collect.study.conventions import Conventions
-from collect.study.sources import Source
+from collect.study.models import Source
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from collect.questions.question import Question
 from collect.runner.models import OpenModels
 from collect.study.arms import ARM, keys_of
 from collect.study.dotted import column
+from collect.study.models import Source, gpu_users
 from collect.study.sizes import RunSize, require_within_limits
-from collect.study.sources import Source, gpu_users
 from meanfield.data.logs.roles import STUBBORN
 
 # Keys that change what an agent is asked, or of whom. The others change only who hears whom.

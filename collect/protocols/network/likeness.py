@@ -4,13 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from pydantic import ValidationError
-
 from collect.protocols.files import of_a_network, read_study
 from collect.protocols.network.settings import Study
 from collect.protocols.network.variants import variants
 from collect.questions.question import LABELS
-from collect.settings import expanded, explain
+from collect.settings import expanded, explaining
 from collect.study.arms import ARM, keys_of
 from collect.study.toml_files import Content
 from meanfield.data.errors import InputError, listing, notice, suggestion
@@ -112,10 +110,8 @@ def _study(like: Like) -> Study:
             f"The kernel keeps only the first questions of its study, and lacks {left_out:,}. "
             "Give the study file or the run folder to use them all."
         )
-    try:
+    with explaining("the study to copy"):
         return Study.model_validate(stored)
-    except ValidationError as error:
-        raise InputError(f"the study to copy{explain(error)}") from None
 
 
 def _without_nulls(value: Any) -> Any:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from collect.questions.contexts import ContextMix
 from collect.questions.files import QuestionFile
+from collect.questions.question import ContextMix
 from collect.study.toml_files import Content
 from meanfield.data.errors import InputError, notice
 from meanfield.data.notices import ignoring

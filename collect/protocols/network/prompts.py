@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple, Self
 from pydantic import field_validator, model_validator
 
 from collect.engines.base import Request
+from collect.engines.settings import AnswerForm
 from collect.questions.question import DONT_KNOW, Framing, Question, one_line
-from collect.questions.templates import AnswerForm, fill, require_slots, slots, speaker_name
+from collect.questions.templates import fill, require_slots, slots, speaker_name
 from collect.settings import AbstractSettings, Text, Tokens
 
 _EVIDENCE = """\

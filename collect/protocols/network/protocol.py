@@ -24,7 +24,7 @@ from collect.runner.engines import Given
 from collect.runner.folders import Manifest, StoredParts, Tables
 from collect.runner.models import OpenModels, open_models
 from collect.runner.protocol import AbstractProtocol
-from collect.study.sources import Source
+from collect.study.models import Source
 from collect.study.toml_files import Content
 from meanfield.data.progress import Progress
 

@@ -16,7 +16,7 @@ from collect.questions.question import Question
 from collect.runner import chance
 from collect.runner.dialogues import Dialogue
 from collect.runner.models import OpenModels
-from collect.study.sources import Source
+from collect.study.models import Source
 from meanfield.data.errors import notice
 
 _LONG = 1000

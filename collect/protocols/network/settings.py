@@ -2,7 +2,6 @@
 
 import math
 from itertools import product
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
@@ -13,15 +12,15 @@ from collect.protocols.network.dialogue import Overflow
 from collect.protocols.network.graphs import Graph, PowerLaw
 from collect.protocols.network.placement import AtRandom, PlacementSettings
 from collect.protocols.network.prompts import Prompt
-from collect.questions.contexts import ContextMix
-from collect.questions.files import QuestionFile
-from collect.questions.question import Question
+from collect.questions.files import QuestionFile, as_table
+from collect.questions.question import ContextMix, Question
 from collect.settings import (
-    DISTINCT,
-    Seeds,
+    Seed,
+    Several,
     Share,
     TokensOrNone,
     Whole,
+    folder_of,
     require_distinct,
     up_to,
 )
@@ -43,8 +42,8 @@ class Study(AbstractStudy):
     clock: ClockName = "rounds"
     rounds: Rounds = 10
     control: Control = "passage"
-    u: Annotated[list[ControlValue], DISTINCT] = Field(default=[1.0], min_length=1)
-    seeds: Seeds = Field(default=[0])
+    u: Several[ControlValue] = Field(default=[1.0])
+    seeds: Several[Seed] = Field(default=[0])
     graph: Graph = PowerLaw(family="power-law")
     contexts: ContextMix = ContextMix(supporting=0.35, misleading=0.325, irrelevant=0.325)
     placement: PlacementSettings = PlacementSettings()
@@ -122,8 +121,7 @@ class Study(AbstractStudy):
     def _reads_a_file(cls, given: object, info: ValidationInfo) -> object:
         if not isinstance(given, str | dict):
             return given
-        file = QuestionFile.model_validate({"path": given} if isinstance(given, str) else given)
-        return file.read((info.context or {}).get("folder", Path()))
+        return QuestionFile.model_validate(as_table(given)).read(folder_of(info))
 
     @field_validator("questions", "models")
     @classmethod
@@ -159,6 +157,6 @@ def _with_whole_files(grid: Content, questions: object) -> Content:
         return grid
     tables = []
     for file, *values in product(grid.get("questions", [questions]), *(grid[k] for k in keys)):
-        whole = {"questions": {"path": file} if isinstance(file, str) else file}
+        whole = {"questions": as_table(file)}
         tables.append(with_values(whole, dict(zip(keys, values, strict=True)))["questions"])
     return {key: grid[key] for key in grid if key not in keys} | {"questions": tables}

@@ -20,7 +20,7 @@ from collect.protocols.network.casts import TRAITS, as_level
 from collect.protocols.network.controls import in_whole_rounds
 from collect.protocols.network.grid import Grid
 from collect.protocols.network.likeness import Like, likeness
-from collect.settings import expanded
+from collect.settings import expanded, require_among, require_whole
 from collect.study.sizes import require_few_runs
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.files.drafts import writing
@@ -101,16 +101,14 @@ def check_like(like: Like, question: str | None) -> None:
 def _check(arms: Any, seeds: Any, predictions: Mapping[str, str]) -> None:
     if not isinstance(arms, Mapping) or not arms or not all(isinstance(n, str) for n in arms):
         raise InputError("arms should map each arm's name to its settings. Give at least one.")
-    if isinstance(seeds, bool) or not isinstance(seeds, Integral) or seeds < 1:
-        raise InputError(f"seeds is {seeds!r}. Give how many to run: a whole number, 1 or more.")
+    require_whole(1, seeds=seeds)
     require_few_runs(int(seeds) * len(arms))
     for name in (name for name in predictions if name not in arms):
         raise InputError(f'predictions has the unknown arm "{name}". {suggestion(name, arms)}')
     keys = (*_NEEDED, "at_random", "shares")
     for name, arm in arms.items():
         given = arm if isinstance(arm, Mapping) else {}
-        for key in (key for key in given if key not in keys):
-            raise InputError(f'arm "{name}": the key "{key}" is unknown. {suggestion(key, keys)}')
+        require_among(given, keys, f'arm "{name}": the key ')
         if lacking := [key for key in _NEEDED if given.get(key) is None]:
             raise InputError(f'arm "{name}" lacks {listing(lacking)}. Give {listing(_NEEDED)}.')
         shares = given.get("shares") or {}

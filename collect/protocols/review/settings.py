@@ -8,10 +8,21 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from collect.protocols.review.designs import DESIGNS, Rules
 from collect.protocols.review.prompts import Topic, Trial, trial
-from collect.settings import AbstractSettings, Count, Seed, Share, Text, located, require_distinct
+from collect.settings import (
+    AbstractSettings,
+    Count,
+    Seed,
+    Several,
+    Share,
+    Text,
+    folder_of,
+    located,
+    require_among,
+    require_distinct,
+)
 from collect.study.base import AbstractStudy
 from meanfield.analyses.pooling.effects import MEASURES
-from meanfield.data.errors import InputError, at_most, listing, notice, suggestion
+from meanfield.data.errors import InputError, at_most, listing, notice
 from meanfield.data.files.reading import read_text
 from meanfield.data.reviews.records import OF_EVENTS, OF_MEANS, fault
 from meanfield.data.tables import numbers, origin, read_table, require
@@ -47,12 +58,12 @@ class ReviewStudy(AbstractStudy):
     wording: dict[str, Text] = Field(default={})
     piece_characters: Annotated[int, Field(ge=100)] = 600
     pieces: Count = 3
-    designs: list[Text] = Field(default=list(DESIGNS), min_length=1)
+    designs: Several[Text] = Field(default=list(DESIGNS))
     committee: Annotated[int, Field(ge=2)] = _USUAL.committee
     subgroup: Annotated[int, Field(ge=2)] = _USUAL.subgroup
     threshold: Share = _USUAL.threshold
     quorum: Annotated[float, Field(ge=0, lt=1)] = _USUAL.quorum
-    seeds: list[Seed] = Field(default=[0, 1, 2], min_length=1)
+    seeds: Several[Seed] = Field(default=[0, 1, 2])
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -80,7 +91,7 @@ class ReviewStudy(AbstractStudy):
     @field_validator("measure")
     @classmethod
     def _is_a_measure(cls, measure: str) -> str:
-        _require_among([measure], list(MEASURES))
+        require_among([measure], MEASURES)
         return measure
 
     @field_validator("documents", mode="before")
@@ -90,7 +101,9 @@ class ReviewStudy(AbstractStudy):
             raise ValueError("it should be a folder, or a list of files.")
         reports: list[object] = []
         for entry in [given] if isinstance(given, str) else given:
-            reports += _reports(_path(entry, info)) if isinstance(entry, str) else [entry]
+            reports += (
+                _reports(located(folder_of(info), entry)) if isinstance(entry, str) else [entry]
+            )
         if len(reports) < 2:
             raise ValueError("a review needs at least two documents, since each has an agent.")
         return reports
@@ -101,24 +114,19 @@ class ReviewStudy(AbstractStudy):
         if not isinstance(given, str) or not {"documents", "measure"} <= info.data.keys():
             return given
         names = [report.name for report in info.data["documents"]]
-        return _truth(_path(given, info), names, _fields(info.data["measure"]))
-
-    @field_validator("documents", "designs", "seeds")
-    @classmethod
-    def _has_no_repeats(cls, values: list[object]) -> list[object]:
-        require_distinct(listing([getattr(value, "name", value)]) for value in values)
-        return values
+        return _truth(located(folder_of(info), given), names, _fields(info.data["measure"]))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        _require_among(self.designs, list(DESIGNS), "the design ")
+        require_among(self.designs, DESIGNS, "the design ")
+        require_distinct(listing([report.name]) for report in self.documents)
         at_most(
             len(self.documents) ** 2 * len(self.designs),
             _MOST_CRITIQUES,
             "Documents squared, times designs",
             'List fewer "designs", or review the documents in several studies.',
         )
-        _require_among(list(self.wording), list(self.fields), "in [wording], the field ")
+        require_among(self.wording, self.fields, "in [wording], the field ")
         for name in (report.name for report in self.documents if self.truth is not None):
             row = (self.truth or {}).get(name, {})
             if why := fault({field: row.get(field) for field in self.fields}):
@@ -130,16 +138,6 @@ class ReviewStudy(AbstractStudy):
 
 def _fields(measure: str) -> tuple[str, ...]:
     return OF_EVENTS if MEASURES[measure].of_events else OF_MEANS
-
-
-def _require_among(given: list[str], known: list[str], what: str = "") -> None:
-    for name in given:
-        if name not in known:
-            raise ValueError(f'{what}"{name}" is unknown. {suggestion(name, known)}')
-
-
-def _path(given: str, info: ValidationInfo) -> Path:
-    return located((info.context or {}).get("folder", Path()), given)
 
 
 def _reports(path: Path) -> list[dict[str, str]]:

@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from collect.settings import expanded
-from meanfield.data.errors import InputError, suggestion
+from collect.settings import expanded, not_installed, require_among
+from meanfield.data.errors import InputError
 
+Kind = Literal["mmlu-pro", "math", "chess", "humaneval", "commongen"]
 # Each kind's module, its class, and the libraries of the extra `groups` that it needs.
 KINDS = {
     "mmlu-pro": ("choices", "Choices", ()),
@@ -95,10 +96,7 @@ def read_task(kind: str, path: str | os.PathLike[str], *, run_code: bool = False
     require_consent(kind, path, run_code)
     for library in KINDS[kind][2]:
         if importlib.util.find_spec(library) is None:
-            raise InputError(
-                f'A task of the kind "{kind}" needs {library}, which is not installed. '
-                'In a clone of llm-meanfield, run: pip install ".[groups]"'
-            )
+            raise not_installed(f'A task of the kind "{kind}"', library, "groups")
     return _task_type(kind).read(expanded(path))
 
 
@@ -111,8 +109,7 @@ def require_consent(kind: str, path: str | os.PathLike[str], run_code: bool) -> 
 
 
 def _task_type(kind: str) -> type[Task[Any]]:
-    if kind not in KINDS:
-        raise InputError(f'The kind of task "{kind}" is unknown. {suggestion(kind, KINDS)}')
+    require_among([kind], KINDS, "The kind of task ")
     module, name, _ = KINDS[kind]
     return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
