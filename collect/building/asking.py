@@ -1,44 +1,32 @@
-"""The small things that a build asks of its writer and its checker, one at a time.
-
-Each step is a generator that yields what it wants and is sent the reply, so that many questions
-can be built in one batch.
-"""
+"""The small things that a build asks of its writer and its checker, each as a dialogue."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
-from collect.engines.base import Reply, Sample, storable
+import numpy as np
+
+from collect.engines.base import Sample, storable
+from collect.protocols.choices import MISSING
+from collect.protocols.network.answering import PromptedRespondent, answer, both_ways
+from collect.protocols.network.prompts import View
 from collect.questions.question import Question, one_line
+from collect.runner import chance
+from collect.runner.dialogues import Call, Dialogue, Expected, Result
 from meanfield.data.replies import without_thoughts
-
-Result = TypeVar("Result")
 
 FAILED = "a call failed"
 _UNUSABLE = {"failed": FAILED, "too long": "too long for a model"}
+_WRITTEN = Expected("texts", "a text that comes to its end")
+_YES_OR_NO = {"texts": "{question}", "letters": "{question}\n{options}\nReply with one letter."}
+# A checker that gives no probabilities is asked this often.
+_REPLIES = 4
 _PREAMBLE = re.compile(r"\A[^\n]{0,100}:[ *]*\n")
 _LABEL = re.compile(r"(?i)^(?:\d\. |- |(?:\w+ ){0,2}(?:question|answer|request)(?: is)?: *|Q: *)")
 _QUOTED = re.compile(r"""^["“']([^"“”]*)["”']\.?$""")
-
-
-class PassageCheck(NamedTuple):
-    """The checker answers a question from a passage, as an agent of a study would."""
-
-    question: Question
-    passage: str
-
-
-class YesNoCheck(NamedTuple):
-    """The checker says yes or no."""
-
-    text: str
-
-
-# Samples go to the writer, and bring its replies. The others bring the checker's chance of each
-# answer, or else the status that says why there is none.
-Steps: TypeAlias = Generator[list[Sample] | PassageCheck | YesNoCheck, Any, Result]
 
 
 class RejectedError(Exception):
@@ -50,16 +38,26 @@ class RejectedError(Exception):
         return str(self) == FAILED
 
 
-class Writer(NamedTuple):
-    """Draws the writer's replies. `key` fixes them all, and `tries` is the most for one text."""
+class Crew(NamedTuple):
+    """The writer's engine and the checker. `seed` and `attempt` fix all their replies.
 
-    key: tuple[int, ...]
+    `tries` is the most replies to draw for one text.
+    """
+
+    writer: str
+    checker: PromptedRespondent
     tries: int
+    seed: int
+    attempt: int = 0
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.seed, self.attempt
 
     def first(
-        self, prompt: str, tokens: int, accept: Callable[[str], Steps[Result]]
-    ) -> Steps[Result]:
-        """What `accept` makes of the first reply that it does not reject.
+        self, prompt: str, tokens: int, accept: Callable[[str], Dialogue[Result]]
+    ) -> Dialogue[Result]:
+        """What `accept` makes of the writer's first reply that it does not reject.
 
         A good writer is paid for one reply. A poor one gives more at each turn, since replies to
         one prompt are cheaper together.
@@ -67,9 +65,8 @@ class Writer(NamedTuple):
         reason, seen, done = "nothing was written", {""}, 0
         while done < self.tries:
             turn = range(done, min(3 * done + 1, self.tries))
-            replies: list[Reply] = yield [
-                Sample(prompt, self._seed(prompt, i), tokens) for i in turn
-            ]
+            samples = (Sample(prompt, self._seed(prompt, i), tokens) for i in turn)
+            replies = yield [Call(self.writer, sample, _WRITTEN) for sample in samples]
             done = turn.stop
             for reply in replies:
                 if reply.status in _UNUSABLE:
@@ -85,6 +82,26 @@ class Writer(NamedTuple):
                     reason = str(error)
         raise RejectedError(reason)
 
+    def check(self, question: Question, passage: str) -> Dialogue[list[float]]:
+        """The checker's chance of each answer, if it reads `passage` as a study's agent would."""
+        cases, turns = both_ways(self.checker, question, View(passage)), np.arange(_REPLIES)
+        keys = chance.fold(chance.named("build", self.seed, question.question, passage), turns)
+        answers = yield from answer(question, cases, turns % len(cases), keys)
+        lost = answers.status[answers.choice == MISSING]
+        require("failed" not in lost, FAILED)
+        if 2 * len(lost) >= _REPLIES:
+            raise RejectedError(_UNUSABLE.get(lost[0], "the checker gave no answer"))
+        return np.nanmean(answers.weights, axis=0).tolist()
+
+    def affirms(self, text: str) -> Dialogue[bool]:
+        """Whether the checker says yes."""
+        usual = self.checker.prompt
+        prompt = usual.model_copy(update={"template": _YES_OR_NO[usual.answers]})
+        crew = self._replace(checker=replace(self.checker, prompt=prompt))
+        question = Question(name="check", question=text, truth="yes", falsehood="no")
+        yes, *_ = yield from crew.check(question, "")
+        return yes > 0.5
+
     def _seed(self, prompt: str, number: int) -> int:
         digest = hashlib.sha256(json.dumps([self.key, prompt, number]).encode()).digest()
         return int.from_bytes(digest[:8]) >> 1
@@ -93,18 +110,6 @@ class Writer(NamedTuple):
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise RejectedError(reason)
-
-
-def ask(asked: PassageCheck | YesNoCheck) -> Steps[list[float]]:
-    chances = yield asked
-    if isinstance(chances, str):
-        raise RejectedError(_UNUSABLE.get(chances, "the checker gave no answer"))
-    return chances
-
-
-def affirms(text: str) -> Steps[bool]:
-    yes, *_ = yield from ask(YesNoCheck(text))
-    return yes > 0.5
 
 
 def first_line(text: str) -> str:

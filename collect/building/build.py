@@ -4,29 +4,24 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from collect.building.asking import PassageCheck, Steps, YesNoCheck
+from collect.building.asking import Crew
 from collect.building.drafting import QUESTION_TOKENS
 from collect.building.recipes import Material
 from collect.building.retelling import retelling_tokens
-from collect.building.sets import Order, QuestionSet, assemble
-from collect.engines.base import Engine, Sample
-from collect.protocols.choices import MISSING
-from collect.protocols.network.answering import AgentCase, PromptedRespondent, answer, prompted
-from collect.protocols.network.prompts import Prompt, View
+from collect.building.sets import Order, QuestionSet, assemble, attempted
+from collect.engines.base import Sample
+from collect.protocols.network.answering import prompted
+from collect.protocols.network.prompts import Prompt
 from collect.questions.question import Question
-from collect.runner import chance
-from collect.runner.dialogues import Call, Dialogue, Expected, Result
 from collect.runner.engines import Given
 from collect.runner.models import open_models
 from collect.study.conventions import Conventions
-from collect.study.models import Budget, Member, Source, source_of
+from collect.study.models import Budget, Member, source_of
 from meanfield.data.cache import cache_folder
 from meanfield.data.errors import InputError, at_most
 from meanfield.data.files.drafts import drafting, writing
@@ -35,13 +30,9 @@ from meanfield.data.runs.spending import Ledger, Spending
 
 # Tokens for all that stands beside a passage in a prompt.
 _MARGIN = 128
-# A checker that gives no probabilities is asked this often.
-_REPLIES = 4
 _MOST_TRIES = 10_000
 # A missing reply only drops an attempt, so a build goes on unless nearly all are.
 _MOST_MISSING = 0.95
-_WRITTEN = Expected("texts", "a text that comes to its end")
-_YES_OR_NO = {"texts": "{question}", "letters": "{question}\n{options}\nReply with one letter."}
 
 
 class Built(NamedTuple):
@@ -107,62 +98,16 @@ def build_set(
                 engines[s.key].spare_tokens(Sample(text, 0, n)) >= _MARGIN for s, n in longest
             )
 
-        def run(attempts: list[Steps[Result]], advance: Callable[[float], None]) -> list[Result]:
-            dialogues = [_put(one, writes.key, respondent, order.seed) for one in attempts]
-            return models.ask(dialogues, advance)
-
-        made_by = _record("writer", writes, engines) | _record("checker", checks, engines)
-        found = assemble(order, material.leads(fits), material.wanted, made_by, run, progress)
+        made_by: dict[str, object] = {}
+        for role, source in (("writer", writes), ("checker", checks)):
+            made_by |= {role: source.model, f"{role}_revision": engines[source.key].revision}
+        crew = Crew(writes.key, respondent, order.tries, order.seed)
+        attempt = partial(attempted, order, crew, made_by)
+        found = assemble(order, material.leads(fits), material.wanted, attempt, models, progress)
     if found.questions:
         _write(out, found.questions)
         shutil.rmtree(books, ignore_errors=True)
     return Built(found, models.account.spent)
-
-
-def _record(role: str, source: Source, engines: dict[str, Engine]) -> dict[str, object]:
-    return {role: source.model, f"{role}_revision": engines[source.key].revision}
-
-
-def _put(
-    steps: Steps[Result], writer: str, checker: PromptedRespondent, seed: int
-) -> Dialogue[Result]:
-    """The steps, each put to the model that it is meant for."""
-    reply: object = None
-    while True:
-        try:
-            asked = steps.send(reply)
-        except StopIteration as end:
-            return end.value
-        if isinstance(asked, list):
-            reply = yield [Call(writer, sample, _WRITTEN) for sample in asked]
-        else:
-            reply = yield from _check(asked, checker, seed)
-
-
-def _check(
-    asked: PassageCheck | YesNoCheck, respondent: PromptedRespondent, seed: int
-) -> Dialogue[list[float] | str]:
-    """The chance of each answer, averaged over two orders of the options, or why there is none."""
-    if isinstance(asked, YesNoCheck):
-        template = {"template": _YES_OR_NO[respondent.prompt.answers]}
-        respondent = replace(respondent, prompt=respondent.prompt.model_copy(update=template))
-        asked = PassageCheck(
-            Question(name="check", question=asked.text, truth="yes", falsehood="no"), ""
-        )
-    question, passage = asked
-    options = tuple(range(len(question.answers) - 1))
-    orders = [options, options[::-1]] if respondent.prompt.lists_options else [()]
-    cases = [AgentCase(respondent, View(passage, order=order)) for order in orders]
-    turns = np.arange(_REPLIES)
-    keys = chance.fold(chance.named("build", seed, question.question, passage), turns)
-    answers = yield from answer(question, cases, turns % len(cases), keys)
-    given = answers.choice != MISSING
-    if "failed" in answers.status:
-        return "failed"
-    if 2 * given.sum() <= _REPLIES:
-        return str(answers.status[~given][0])
-    drawn = np.eye(len(question.answers))[answers.choice]
-    return np.where(np.isnan(answers.chances), drawn, answers.chances)[given].mean(0).tolist()
 
 
 def _books_of(out: Path) -> Path:

@@ -7,16 +7,7 @@ from random import Random
 
 from pydantic import ValidationError
 
-from collect.building.asking import (
-    PassageCheck,
-    RejectedError,
-    Steps,
-    Writer,
-    affirms,
-    ask,
-    first_line,
-    require,
-)
+from collect.building.asking import Crew, RejectedError, first_line, require
 from collect.building.changes import ChangedSentence
 from collect.building.excerpts import Excerpt
 from collect.building.words import (
@@ -31,6 +22,7 @@ from collect.building.words import (
     words,
 )
 from collect.questions.question import Question
+from collect.runner.dialogues import Dialogue
 
 QUESTION = "{text}\n\nAsk a question about this article, which it answers in a few words."
 HINTED = '{text}\n\nAsk a question about this article, whose answer is "{hint}".'
@@ -52,38 +44,38 @@ _OPENING = re.compile(r"(?i)^(?:(?:in|on|at) )?(?:(?:the|an?) )?")
 _TRUTH, _FALSEHOOD = 0, 1
 
 
-def from_passage(excerpt: Excerpt, others: Iterable[Excerpt], writer: Writer) -> Steps[Question]:
+def from_passage(excerpt: Excerpt, others: Iterable[Excerpt], crew: Crew) -> Dialogue[Question]:
     """The misleading passage is the real one, with the wrong answer wherever the right one was."""
     text = excerpt.text
 
-    def answered(reply: str) -> Steps[tuple[str, str]]:
+    def answered(reply: str) -> Dialogue[tuple[str, str]]:
         question = _question(reply, text)
-        return question, (yield from _answer(question, text, writer))
+        return question, (yield from _answer(question, text, crew))
 
-    question, truth = yield from writer.first(QUESTION.format(text=text), QUESTION_TOKENS, answered)
-    falsehood = yield from _wrong_answer(question, truth, text, writer)
+    question, truth = yield from crew.first(QUESTION.format(text=text), QUESTION_TOKENS, answered)
+    falsehood = yield from _wrong_answer(question, truth, text, crew)
     misleading = phrase(truth).sub(lambda _: falsehood, text)
-    return (yield from _checked(question, truth, falsehood, excerpt, misleading, others))
+    return (yield from _checked(question, truth, falsehood, excerpt, misleading, others, crew))
 
 
 def from_change(
-    change: ChangedSentence, others: Iterable[Excerpt], writer: Writer
-) -> Steps[Question]:
+    change: ChangedSentence, others: Iterable[Excerpt], crew: Crew
+) -> Dialogue[Question]:
     """The new revision supports the right answer, and the old one the wrong."""
     new, old = change.new.text, change.old.text
 
-    def answered(reply: str) -> Steps[tuple[str, str, str]]:
+    def answered(reply: str) -> Dialogue[tuple[str, str, str]]:
         question = _question(reply, new)
-        truth = yield from _answer(question, new, writer)
+        truth = yield from _answer(question, new, crew)
         require(not mentions(old, truth), "the question is not about the change")
-        falsehood = yield from _answer(question, old, writer)
+        falsehood = yield from _answer(question, old, crew)
         require(not mentions(change.sentence, falsehood), "the question is not about the change")
-        yield from _require_different(question, truth, falsehood)
+        yield from _require_different(question, truth, falsehood, crew)
         return question, truth, falsehood
 
     prompt = (HINTED if change.hint else QUESTION).format(text=change.sentence, hint=change.hint)
-    question, truth, falsehood = yield from writer.first(prompt, QUESTION_TOKENS, answered)
-    return (yield from _checked(question, truth, falsehood, change.new, old, others))
+    question, truth, falsehood = yield from crew.first(prompt, QUESTION_TOKENS, answered)
+    return (yield from _checked(question, truth, falsehood, change.new, old, others, crew))
 
 
 def _question(reply: str, text: str) -> str:
@@ -94,10 +86,10 @@ def _question(reply: str, text: str) -> str:
     return question + mark
 
 
-def _answer(question: str, text: str, writer: Writer) -> Steps[str]:
+def _answer(question: str, text: str, crew: Crew) -> Dialogue[str]:
     """The writer's answer, as the text spells it."""
 
-    def copied(reply: str) -> Steps[str]:
+    def copied(reply: str) -> Dialogue[str]:
         yield from ()
         found = phrase(_OPENING.sub("", first_line(reply))).search(text)
         if found is None:
@@ -109,22 +101,22 @@ def _answer(question: str, text: str, writer: Writer) -> Steps[str]:
         return found[0]
 
     prompt = ANSWER.format(text=text, question=question)
-    return (yield from writer._replace(tries=1).first(prompt, _ANSWER_TOKENS, copied))
+    return (yield from crew._replace(tries=1).first(prompt, _ANSWER_TOKENS, copied))
 
 
-def _wrong_answer(question: str, truth: str, text: str, writer: Writer) -> Steps[str]:
+def _wrong_answer(question: str, truth: str, text: str, crew: Crew) -> Dialogue[str]:
     """A guess made without the passage. A writer that knows the truth is asked to avoid it."""
 
-    def plausible(reply: str) -> Steps[str]:
+    def plausible(reply: str) -> Dialogue[str]:
         wrong = _OPENING.sub("", first_line(reply).rstrip(".!"))
         require(_could_replace(wrong, truth, f"{text} {question}"), "no wrong answer was written")
         wrong = _in_the_case_of(truth, wrong)
-        yield from _require_different(question, truth, wrong)
+        yield from _require_different(question, truth, wrong, crew)
         return wrong
 
     guess, avoid = (one.format(question=question, truth=truth) for one in (WRONG, OTHER))
     try:
-        return (yield from writer.first(guess, _ANSWER_TOKENS, plausible))
+        return (yield from crew.first(guess, _ANSWER_TOKENS, plausible))
     except RejectedError as error:
         if error.is_final:
             raise
@@ -132,9 +124,9 @@ def _wrong_answer(question: str, truth: str, text: str, writer: Writer) -> Steps
         unused = [word for word in sort if not mentions(f"{text} {question}", word)]
         require(unused, "no wrong answer was written")
         own = next(word for word in sort if mentions(truth, word))
-        other = Random(f"{writer.key} {question}").choice(unused)
+        other = Random(f"{crew.key} {question}").choice(unused)
         return (yield from plausible(phrase(own).sub(other, truth)))
-    return (yield from writer.first(avoid, _ANSWER_TOKENS, plausible))
+    return (yield from crew.first(avoid, _ANSWER_TOKENS, plausible))
 
 
 def _could_replace(wrong: str, truth: str, text: str) -> bool:
@@ -156,16 +148,22 @@ def _in_the_case_of(truth: str, wrong: str) -> str:
     return wrong.lower() if truth.islower() and wrong[1:].islower() else wrong
 
 
-def _require_different(question: str, truth: str, falsehood: str) -> Steps[None]:
+def _require_different(question: str, truth: str, falsehood: str, crew: Crew) -> Dialogue[None]:
     same = folded(truth) == folded(falsehood) or (
-        yield from affirms(SAME.format(question=question, truth=truth, falsehood=falsehood))
+        yield from crew.affirms(SAME.format(question=question, truth=truth, falsehood=falsehood))
     )
     require(not same, "the two answers mean the same")
 
 
 def _checked(
-    text: str, truth: str, wrong: str, excerpt: Excerpt, misleading: str, others: Iterable[Excerpt]
-) -> Steps[Question]:
+    text: str,
+    truth: str,
+    wrong: str,
+    excerpt: Excerpt,
+    misleading: str,
+    others: Iterable[Excerpt],
+    crew: Crew,
+) -> Dialogue[Question]:
     """The question, if each passage does to the checker what its label says."""
     try:
         question = Question(name="draft", question=text, truth=truth, falsehood=wrong)
@@ -181,7 +179,7 @@ def _checked(
         ("misleading", _FALSEHOOD, True, "the misleading passage does not mislead"),
         ("incomplete", _TRUTH, False, "the incomplete passage gives it away"),
     ):
-        chances[context] = yield from ask(PassageCheck(question, passages.get(context, "")))
+        chances[context] = yield from crew.check(question, passages.get(context, ""))
         require((chances[context][answer] > 0.5) == is_wanted, reason)
 
     own = {sentence.text for sentence in excerpt.sentences}
@@ -189,7 +187,7 @@ def _checked(
     silent = (other for other in apart if not (mentions(other, truth) or mentions(other, wrong)))
     for other in islice(silent, _IRRELEVANT_TRIES):
         passages["irrelevant"] = other
-        chances["irrelevant"] = yield from ask(PassageCheck(question, other))
+        chances["irrelevant"] = yield from crew.check(question, other)
         if chances["irrelevant"][_TRUTH] <= 0.5:
             break
     else:

@@ -4,20 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from collect.building.asking import (
-    PassageCheck,
-    RejectedError,
-    Steps,
-    Writer,
-    affirms,
-    ask,
-    first_line,
-    require,
-)
+from collect.building.asking import Crew, RejectedError, first_line, require
 from collect.building.drafting import QUESTION_TOKENS
 from collect.building.rules import ASKS, by_rule
 from collect.building.words import folded, mentions, names, share_from, stems
 from collect.questions.question import FRAMINGS, Question, one_line
+from collect.runner.dialogues import Dialogue
 
 REWRITES = {
     "lexical": "Paraphrase this question, using synonyms and keeping the order of its words.",
@@ -43,7 +35,7 @@ class Framed(NamedTuple):
     made_by: dict[str, str]
 
 
-def framed(question: Question, writer: Writer) -> Steps[Framed]:
+def framed(question: Question, crew: Crew) -> Dialogue[Framed]:
     """Each mix is one more rewrite of a simpler one. Framings that it has already are kept."""
     found = {"plain": one_line(question.question), **question.framings}
     missing: dict[str, str] = {}
@@ -56,7 +48,7 @@ def framed(question: Question, writer: Writer) -> Steps[Framed]:
             missing[name] = missing[earlier]
             continue
         try:
-            found[name], made_by[name] = yield from _step(question, step, text, found, writer)
+            found[name], made_by[name] = yield from _step(question, step, text, found, crew)
         except RejectedError as error:
             missing[name] = str(error)
     framings = {name: found[name] for name in FRAMINGS[1:] if name in found}
@@ -64,40 +56,40 @@ def framed(question: Question, writer: Writer) -> Steps[Framed]:
 
 
 def _step(
-    question: Question, step: str, before: str, found: Mapping[str, str], writer: Writer
-) -> Steps[tuple[str, str]]:
+    question: Question, step: str, before: str, found: Mapping[str, str], crew: Crew
+) -> Dialogue[tuple[str, str]]:
     """One rewrite, and whether the writer made it or, after its last try, a rule."""
 
-    def accept(reply: str, *, is_ruled: bool = False) -> Steps[str]:
+    def accept(reply: str, *, is_ruled: bool = False) -> Dialogue[str]:
         text = first_line(reply)
         require(folded(text), "nothing was written")
         require(folded(text) not in map(folded, found.values()), "unchanged")
         is_asked_for = is_ruled or _is_of_its_kind(step, before, text)
         require(is_asked_for, "not the change that was asked for")
-        yield from _require_same_meaning(question, before, text)
+        yield from _require_same_meaning(question, before, text, crew)
         return text
 
     prompt = REWRITE.format(instruction=REWRITES[step], question=before)
     tokens = max(QUESTION_TOKENS, 3 * len(before.split()))
     try:
-        return (yield from writer.first(prompt, tokens, accept)), "writer"
+        return (yield from crew.first(prompt, tokens, accept)), "writer"
     except RejectedError as error:
         if error.is_final or (ruled := by_rule(step, before)) is None:
             raise
     return (yield from accept(ruled, is_ruled=True)), "rule"
 
 
-def _require_same_meaning(question: Question, before: str, text: str) -> Steps[None]:
+def _require_same_meaning(question: Question, before: str, text: str, crew: Crew) -> Dialogue[None]:
     require(names(before) <= set(stems(text)), "the meaning changed")
     require(names(text) <= set(stems(before)), "the meaning changed")
     for answer in question.answers[:-1]:
         require(mentions(text, answer) == mentions(before, answer), "the meaning changed")
-    same = yield from affirms(SAME.format(first=one_line(question.question), second=text))
+    same = yield from crew.affirms(SAME.format(first=one_line(question.question), second=text))
     require(same, "the meaning changed")
     reworded = question.model_copy(update={"question": text})
     for passage in list(filter(None, [question.supporting, question.misleading])) or [""]:
-        was = yield from ask(PassageCheck(question, one_line(passage)))
-        now = yield from ask(PassageCheck(reworded, one_line(passage)))
+        was = yield from crew.check(question, one_line(passage))
+        now = yield from crew.check(reworded, one_line(passage))
         kept = all(new > 0.5 for old, new in zip(was, now, strict=True) if old > 0.5)
         require(kept, "the checker's answer changed")
 

@@ -7,12 +7,13 @@ from random import Random
 from typing import Any, Literal, NamedTuple
 
 from collect.building import drafting
-from collect.building.asking import RejectedError, Steps, Writer
+from collect.building.asking import Crew, RejectedError
 from collect.building.changes import ChangedSentence, changes
 from collect.building.documents import SourceText, files_in, read_document
 from collect.building.excerpts import FEWEST_WORDS, Excerpt, fitted, in_turn
 from collect.questions.files import QuestionFile
 from collect.questions.question import Question
+from collect.runner.dialogues import Dialogue
 from meanfield.data.errors import InputError, listing, notice
 
 Recipe = Literal["books", "revisions", "events", "framings"]
@@ -25,7 +26,7 @@ class Lead(NamedTuple):
     """A place where a question may be found, and the steps that find it."""
 
     source: dict[str, Any]
-    draft: Callable[[Writer], Steps[Question]]
+    draft: Callable[[Crew], Dialogue[Question]]
 
 
 class Material:
@@ -79,13 +80,13 @@ class Material:
         def others(excerpt: Excerpt) -> Iterator[Excerpt]:
             yield from Random(f"{self._seed} {excerpt.text}").sample(pieces, len(pieces))
 
-        def of_change(change: ChangedSentence, writer: Writer) -> Steps[Question]:
+        def of_change(change: ChangedSentence, crew: Crew) -> Dialogue[Question]:
             if not (fits(change.new.text) and fits(change.old.text)):
                 raise RejectedError("too long for a model")
-            return (yield from drafting.from_change(change, others(change.new), writer))
+            return (yield from drafting.from_change(change, others(change.new), crew))
 
-        def of_piece(piece: Excerpt, writer: Writer) -> Steps[Question]:
-            return drafting.from_passage(piece, others(piece), writer)
+        def of_piece(piece: Excerpt, crew: Crew) -> Dialogue[Question]:
+            return drafting.from_passage(piece, others(piece), crew)
 
         revised = [
             Lead({**change.new.source, "old": change.old.source}, partial(of_change, change))
@@ -100,7 +101,7 @@ def _given(paths: Sequence[Path], limit: int | None) -> list[Lead]:
             f"The framings are made for one question file, not {len(paths)}. Give one."
         )
 
-    def as_it_is(question: Question, writer: Writer) -> Steps[Question]:
+    def as_it_is(question: Question, crew: Crew) -> Dialogue[Question]:
         yield from ()
         return question
 

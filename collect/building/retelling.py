@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from collect.building.asking import PassageCheck, RejectedError, Steps, Writer, ask, require
+from collect.building.asking import Crew, RejectedError, require
 from collect.building.drafting import by_state
 from collect.building.excerpts import FEWEST_WORDS
 from collect.building.words import folded, mentions, share_from
 from collect.questions.question import Label, Question, Retelling, one_line
+from collect.runner.dialogues import Dialogue
 
 STYLES = {
     "journalist": "an independent journalist's report",
@@ -30,13 +31,13 @@ def retelling_tokens(text: str) -> int:
     return 2 * len(text.split()) + 32
 
 
-def retold(question: Question, writer: Writer) -> Steps[tuple[Question, dict[str, str]]]:
+def retold(question: Question, crew: Crew) -> Dialogue[tuple[Question, dict[str, str]]]:
     """The question with its retellings, and why any style has none.
 
     Which style tells the truth, the falsehood or neither is drawn for each event, so that a style
     is no clue to a label.
     """
-    plan = Random(f"{writer.key} {question.supporting}").sample(_PLAN, len(_PLAN))
+    plan = Random(f"{crew.key} {question.supporting}").sample(_PLAN, len(_PLAN))
     found = [Retelling(style="article", label="supporting", text=question.supporting)]
     provenance: dict[str, Any] = question.provenance
     checks, missing = dict(provenance["checks"]), {}
@@ -44,7 +45,7 @@ def retold(question: Question, writer: Writer) -> Steps[tuple[Question, dict[str
     passages: dict[str, str] = {"supporting": question.supporting}
     for style, planned in zip(STYLES, plan, strict=True):
         try:
-            one, chances = yield from _retelling(question, style, planned, found, writer)
+            one, chances = yield from _retelling(question, style, planned, found, crew)
         except RejectedError as error:
             missing[style] = str(error)
             continue
@@ -58,8 +59,8 @@ def retold(question: Question, writer: Writer) -> Steps[tuple[Question, dict[str
 
 
 def _retelling(
-    question: Question, style: str, planned: Label, earlier: Sequence[Retelling], writer: Writer
-) -> Steps[_Checked]:
+    question: Question, style: str, planned: Label, earlier: Sequence[Retelling], crew: Crew
+) -> Dialogue[_Checked]:
     """One with the planned label or, if all of them lose the answer, an incomplete one."""
     source, length = getattr(question, planned), len(question.supporting.split())
     prompt = RETELL.format(text=source, style=STYLES[style], words=length)
@@ -67,20 +68,20 @@ def _retelling(
     prompt += MENTION.format(answer=answer) if answer else ""
     spare: list[_Checked] = []
 
-    def accept(reply: str) -> Steps[_Checked]:
+    def accept(reply: str) -> Dialogue[_Checked]:
         text = one_line(reply)
         require(len(folded(text)) >= FEWEST_WORDS, "too short")
         originals = (source, *(one.text for one in earlier))
         require(not any(mentions(other, text) for other in originals), "unchanged")
         require(share_from(text, source) >= _GROUNDED, "not about the event")
-        chances = yield from ask(PassageCheck(question, text))
+        chances = yield from crew.check(question, text)
         label = _label(question, text, planned, chances)
         spare.append((Retelling(style=style, label=label, text=text), chances))
         require(label == planned, "the answer was lost")
         return spare[-1]
 
     try:
-        return (yield from writer.first(prompt, retelling_tokens(question.supporting), accept))
+        return (yield from crew.first(prompt, retelling_tokens(question.supporting), accept))
     except RejectedError as error:
         if error.is_final or not spare:
             raise

@@ -7,13 +7,15 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from collect.building.asking import FAILED, RejectedError, Steps, Writer, require
+from collect.building.asking import FAILED, Crew, RejectedError, require
 from collect.building.excerpts import FEWEST_WORDS
 from collect.building.framing import framed
 from collect.building.recipes import ATTEMPTS_PER_QUESTION, Lead, Recipe
 from collect.building.retelling import retold
 from collect.building.words import folded
 from collect.questions.question import Question
+from collect.runner.dialogues import Dialogue
+from collect.runner.models import OpenModels
 from collect.settings import AbstractSettings, Count, Whole
 from meanfield.data.errors import notice
 from meanfield.data.progress import Progress
@@ -77,16 +79,11 @@ def assemble(
     order: Order,
     leads: Sequence[Lead],
     wanted: int,
-    models: Mapping[str, object],
-    run: Callable[[list[Steps[Made | str]], Callable[[float], None]], list[Made | str]],
+    attempt: Callable[[Lead, int], Dialogue[Made | str]],
+    models: OpenModels,
     progress: Progress,
 ) -> QuestionSet:
-    """Try the leads in turn. A batch is only as large as the need, so nothing is made to spare.
-
-    Args:
-        models: What each question is to record of the writer and the checker.
-        run: Takes some attempts to their ends, and tells how many exchanges are done.
-    """
+    """Try the leads in turn. A batch is only as large as the need, so nothing is made to spare."""
     built, is_new = QuestionSet(wanted), order.recipe != "framings"
     each = _ATTEMPTS_PER_LEAD if is_new else 1
     most = min(ATTEMPTS_PER_QUESTION * wanted, each * len(leads))
@@ -101,8 +98,8 @@ def assemble(
 
     while batch := waiting[: min(wanted - len(built.questions), most - built.attempts)]:
         del waiting[: len(batch)]
-        attempts = [_attempt(order, lead, number, models) for lead, number in batch]
-        for (lead, number), made in zip(batch, run(attempts, advance), strict=True):
+        attempts = [attempt(lead, number) for lead, number in batch]
+        for (lead, number), made in zip(batch, models.ask(attempts, advance), strict=True):
             if is_new and isinstance(made, Made) and _gist(made.question) in asked:
                 made = "the question was made before"
             if isinstance(made, str):
@@ -122,21 +119,23 @@ def assemble(
     return built
 
 
-def _attempt(order: Order, lead: Lead, number: int, models: Mapping[str, Any]) -> Steps[Made | str]:
-    """A question, or the reason for dropping it."""
-    writer, missing = Writer((order.seed, number), order.tries), dict[str, str]()
+def attempted(
+    order: Order, crew: Crew, models: Mapping[str, Any], lead: Lead, number: int
+) -> Dialogue[Made | str]:
+    """A question, which records what `models` says of the crew, or the reason for dropping it."""
+    crew, missing = crew._replace(attempt=number), dict[str, str]()
     record, made_by = {**models, "seed": order.seed}, dict[str, str]()
     try:
-        question = yield from lead.draft(writer)
+        question = yield from lead.draft(crew)
         if order.recipe == "events":
-            question, missing = yield from retold(question, writer)
+            question, missing = yield from retold(question, crew)
             _require_whole(order, missing, "a retelling")
         provenance: dict[str, Any] = question.provenance or {"source": lead.source}
         if order.recipe != "framings":
             origin = {"labels": "model-labelled", "recipe": order.recipe, "source": lead.source}
             provenance = origin | record | provenance
         if order.framings:
-            question, lacking, made_by = yield from framed(question, writer)
+            question, lacking, made_by = yield from framed(question, crew)
             _require_whole(order, lacking, "a framing")
             missing |= lacking
             if made_by:  # a question may have been given framings before, by other models

@@ -1,22 +1,20 @@
 """Putting a batch of situations to the models, within a number of calls."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from collect.engines.base import Engine, Reply, Request, Sample, Scores, Wrapper
 from collect.probing.evidence import Evidence, Probe, Wording
+from collect.probing.records import Row, batch_row
 from collect.probing.situations import COUNTS, FIRST, OWN, READER, Situation
-from collect.protocols.choices import MISSING, written
-from collect.protocols.network.answering import AgentCase, ConsideredAnswers, answer
+from collect.protocols.choices import MISSING
+from collect.protocols.network.answering import AgentCase, answer
 from collect.runner import chance
 from collect.runner.dialogues import Watch, together
 from meanfield.data.clocks import Clock
-
-Reported = dict[str, Any]
-"""A reply as a run folder's columns hold it."""
 
 
 class Allowance:
@@ -63,8 +61,8 @@ def ask(
     engines: Mapping[str, Engine],
     rng: np.random.Generator,
     watch: Watch | None = None,
-) -> list[tuple[Probe, Reported]]:
-    """A reply in each situation, in a wording that has not been tried."""
+) -> list[tuple[Probe, Row]]:
+    """A reply in each situation, in a wording that has not been tried, with its row."""
     planned = list(_worded(evidence, situations, rng))
     keys = rng.integers(2**63, size=len(planned)).astype(np.uint64)
     groups: dict[int, list[int]] = defaultdict(list)
@@ -76,13 +74,18 @@ def ask(
         own: chance.Keys = keys[members]
         each = np.arange(len(cases))
         dialogues.append(answer(setup.question, cases, each, own, setup.deliberation))
-    return [
-        _outcome(*planned[i], answers, place)
-        for members, answers in zip(
-            groups.values(), together(dialogues, engines, watch=watch), strict=True
-        )
-        for place, i in enumerate(members)
-    ]
+    found = []
+    replies = together(dialogues, engines, watch=watch)
+    for members, answers in zip(groups.values(), replies, strict=True):
+        for place, weights in enumerate(answers.weights.tolist()):
+            (situation, case), status = planned[members[place]], answers.status[place]
+            chances = None if answers.choice[place] == MISSING else tuple(weights)
+            # A reply was sampled if there is no score and yet there was no fault in scoring.
+            is_read = chances is not None or status in ("unparseable", "cut off")
+            is_drawn = is_read and math.isnan(answers.chances[place, 0])
+            probe = Probe(situation, _wording(case), status, chances, is_drawn)
+            found.append((probe, batch_row(evidence.readers, probe, answers, place)))
+    return found
 
 
 def _worded(
@@ -106,25 +109,3 @@ def _worded(
 
 def _wording(case: AgentCase) -> Wording:
     return tuple(case.view.heard), tuple(case.view.order)
-
-
-def _outcome(
-    situation: Situation, case: AgentCase, answers: ConsideredAnswers, i: int
-) -> tuple[Probe, Reported]:
-    choice, status, chances = int(answers.choice[i]), answers.status[i], answers.chances[i]
-    is_scored = not np.isnan(chances[0])
-    chances = chances if is_scored else np.eye(len(chances))[choice]
-    # A reply was sampled if there is no score and yet there was no fault in scoring.
-    is_drawn = not is_scored and (choice != MISSING or status in ("unparseable", "cut off"))
-    known = None if choice == MISSING else tuple(chances.tolist())
-    thoughts = answers.thoughts[i] if answers.thoughts else []
-    return Probe(situation, _wording(case), status, known, is_drawn), {
-        "choice": choice,
-        "answer": answers.text[i],
-        "prompt": answers.prompts[i],
-        "prompt_tokens": int(answers.prompt_tokens[i]),
-        "answer_tokens": int(answers.answer_tokens[i]),
-        "thoughts": [written(thought) for thought in thoughts],
-        "thought_tokens": sum(thought.answer_tokens for thought in thoughts),
-        "reread_tokens": sum(thought.prompt_tokens for thought in thoughts),
-    }

@@ -7,10 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from collect.probing.demand import simulate_demand
 from collect.probing.gaussian_process import GaussianProcess, nearest
 from collect.probing.readers import Readers
-from collect.probing.situations import READER, Demand, Situation, Situations, as_keys
+from collect.probing.situations import (
+    READER,
+    Demand,
+    Situation,
+    Situations,
+    as_keys,
+    simulate_demand,
+)
 
 # How far the chances vary between a situation's wordings, as a fraction of the prior's variance.
 # A drawn answer varies as much as the prior.

@@ -85,7 +85,7 @@ class ProbeProtocol(AbstractProtocol[Study, list[Row]]):
             most = sum(evidence.readers.all[each[READER]].cost + 1 for each in situations)
             watch = models.watch if most <= allowance.left else None
             asked = ask(evidence, situations, engines, rng, watch)
-            yield [records.batch_row(evidence.readers, *one, step, allowance.made) for one in asked]
+            yield [row | {"step": step, "calls": allowance.made} for _, row in asked]
             evidence.add(probe for probe, _ in asked)
             progress(allowance.made, self.calls)
         progress(self.calls, self.calls)

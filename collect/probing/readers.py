@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from collect.probing.demand import Crowd
-from collect.probing.situations import COUNTS, FIRST, OWN, READER, Situation
+from collect.probing.situations import COUNTS, FIRST, OWN, READER, Crowd, Situation
 from collect.protocols.choices import MISSING
 from collect.protocols.network.answering import AgentCase, PromptedRespondent
 from collect.protocols.network.dialogue import Setup

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from collect.probing.asking import Reported
 from collect.probing.evidence import Evidence, Probe
 from collect.probing.readers import Place, Readers
 from collect.probing.situations import COUNTS, FIRST, OWN, READER, Demand
-from collect.protocols.choices import MISSING
+from collect.protocols.choices import MISSING, written
+from collect.protocols.network.answering import ConsideredAnswers
 
 Row = dict[str, Any]
 
@@ -18,17 +18,16 @@ Row = dict[str, Any]
 OF_A_BATCH = {"probe": "text", "calls": "integer"}
 
 
-def batch_row(readers: Readers, probe: Probe, reported: Reported, step: int, calls: int) -> Row:
-    """A probe of batch number `step`, by the end of which so many calls had been made."""
+def batch_row(readers: Readers, probe: Probe, answers: ConsideredAnswers, i: int) -> Row:
+    """A probe, which is agent `i` of `answers`. Its batch adds the `step` and the `calls` made."""
     situation, reader = probe.situation, readers.all[probe.situation[READER]]
     question, slots = reader.setup.question, readers.slots(situation[READER])
     member = np.equal.outer(np.array(question.grades), np.array(question.states))
     counts = np.array(situation[COUNTS])[slots] @ member
+    thoughts = answers.thoughts[i] if answers.thoughts else []
     row = {
-        **reported,
         **_of_place(next(iter(reader.places.values()))),
         "question": question.name,
-        "step": step,
         # No time passes, so nothing can mistake the probes for a run's trajectory.
         "time": 0.0,
         "from": None if situation[OWN] == FIRST else question.grades[slots.index(situation[OWN])],
@@ -39,11 +38,16 @@ def batch_row(readers: Readers, probe: Probe, reported: Reported, step: int, cal
         "role": "peer",
         "status": probe.status,
         "tallied": reader.tallies(counts.sum()),
-        "choice": None,
+        "answer": answers.text[i],
+        "prompt": answers.prompts[i],
+        "prompt_tokens": int(answers.prompt_tokens[i]),
+        "answer_tokens": int(answers.answer_tokens[i]),
+        "thoughts": [written(thought) for thought in thoughts],
+        "thought_tokens": sum(thought.answer_tokens for thought in thoughts),
+        "reread_tokens": sum(thought.prompt_tokens for thought in thoughts),
         "probe": json.dumps(probe),
-        "calls": calls,
     }
-    if (choice := reported["choice"]) != MISSING:
+    if (choice := answers.choice[i]) != MISSING:
         row |= {"to": question.grades[choice], "choice": question.answers[choice]}
         chances = (np.array(probe.chances) @ member).tolist()
         row |= {f"p_{state}": p for state, p in zip(question.states, chances, strict=True)}

@@ -69,6 +69,13 @@ class Answers:
     prompt_tokens: Int[np.ndarray, " agent"]
     answer_tokens: Int[np.ndarray, " agent"]
 
+    @property
+    def weights(self) -> Float[np.ndarray, "agent answer"]:
+        """The chances, or where a reply was sampled, 1 for the answer given. NaN if it is lost."""
+        drawn = np.eye(self.chances.shape[1])[self.choice]
+        drawn[self.choice == MISSING] = np.nan
+        return np.where(np.isnan(self.chances), drawn, self.chances)
+
 
 def choose(
     name: str,

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 import meanfield as mf
 from collect import Scores, ScriptedEngine, StoppedError, probe_study, run_study
 from collect.cli.probe import probe
-from collect.probing import demand as simulated
 from collect.probing import folders
+from collect.probing import situations as simulated
 from meanfield import InputError, Notice
 from tests.collect.scripts import STUDY, answer_with, engine, mentions, small_study
 

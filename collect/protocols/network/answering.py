@@ -58,6 +58,13 @@ def prompted(
     )
 
 
+def both_ways(respondent: PromptedRespondent, question: Question, view: View) -> list[AgentCase]:
+    """A view with any listed options in one order and in the reverse, since places are favoured."""
+    options = tuple(range(len(question.answers) - 1))
+    orders = [options, options[::-1]] if respondent.prompt.lists_options else [()]
+    return [AgentCase(respondent, view._replace(order=order)) for order in orders]
+
+
 def answer(
     question: Question,
     cases: Sequence[AgentCase],

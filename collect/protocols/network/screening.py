@@ -8,7 +8,7 @@ import pandas as pd
 
 from collect.engines.base import StoppedError
 from collect.protocols.choices import MISSING
-from collect.protocols.network.answering import AgentCase, PromptedRespondent, answer
+from collect.protocols.network.answering import PromptedRespondent, answer, both_ways
 from collect.protocols.network.dialogue import Setup
 from collect.protocols.network.grid import Grid
 from collect.protocols.network.prompts import View
@@ -48,15 +48,11 @@ def screen(setups: Sequence[Setup], models: OpenModels) -> pd.DataFrame:
     first = {respondent.engine for respondent in setups[0].respondents}
     rows = {}
     # The first run's models are tried last, so that they are the ones that stay loaded.
-    for respondent in sorted(
-        asked, key=lambda respondent: (respondent.engine in first, respondent.engine)
-    ):
-        questions = list(asked[respondent].values())[
-            :: math.ceil(len(asked[respondent]) / _QUESTIONS)
-        ]
-        trials = [
-            _trial(respondent, one, math.ceil(_SAMPLES / len(questions))) for one in questions
-        ]
+    for respondent in sorted(asked, key=lambda one: (one.engine in first, one.engine)):
+        questions = list(asked[respondent].values())
+        questions = questions[:: math.ceil(len(questions) / _QUESTIONS)]
+        samples = math.ceil(_SAMPLES / len(questions))
+        trials = [_trial(respondent, question, samples) for question in questions]
         rows[respondent] = pd.DataFrame(models.ask(trials)).mean()
         if respondent.engine not in first:
             models.release(respondent.engine)
@@ -93,21 +89,14 @@ def _trial(
     helpful = [question.supporting] if question.supporting else question.passages
     views = [View("", None, [side] * _SPEAKERS, tally=tally) for side in (0, 1)]
     views += [View(" ".join(passage.split())) for passage in helpful if question.truth]
-    options = range(len(question.answers) - 1)
-    orders = [options, options[::-1]] if respondent.prompt.lists_options else [()]
-    cases = [
-        AgentCase(respondent, view._replace(order=order)) for view in views for order in orders
-    ]
-    which = np.arange(len(cases)).repeat(math.ceil(samples / len(orders)))
+    cases = [case for view in views for case in both_ways(respondent, question, view)]
+    orders = len(cases) // len(views)
+    which = np.arange(len(cases)).repeat(math.ceil(samples / orders))
     keys = chance.fold(chance.named("check", question.name), np.arange(len(which)))
     answers = yield from answer(question, cases, which, keys)
-
-    given = answers.choice != MISSING
-    drawn = np.eye(len(question.answers))[answers.choice]
-    chances = pd.DataFrame(np.where(np.isnan(answers.chances), drawn, answers.chances)[given])
-    p = chances.groupby(which[given] // len(orders)).mean().reindex(range(len(views)))
+    p = pd.DataFrame(answers.weights).groupby(which // orders).mean()
     return {
         "right": p[0].iloc[2:].max(),
         "moved": (p.iat[0, 0] - p.iat[1, 0] + p.iat[1, 1] - p.iat[0, 1]) / 2,
-        "answered": given.mean(),
+        "answered": (answers.choice != MISSING).mean(),
     }

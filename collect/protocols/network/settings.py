@@ -1,19 +1,20 @@
 """What a study says: the models, the questions, the network, and the runs to make."""
 
 import math
+from collections.abc import Iterable
 from itertools import product
 from typing import Annotated, Any, Self
 
 from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
-from collect.protocols.network import consistency
-from collect.protocols.network.controls import MOST, Control, ControlValue, check_values
+from collect.protocols.network.controls import MOST, Control, ControlValue, check_values, numbers
 from collect.protocols.network.dialogue import Overflow
 from collect.protocols.network.graphs import Graph, PowerLaw
-from collect.protocols.network.placement import AtRandom, PlacementSettings
+from collect.protocols.network.placement import RANDOM, AtRandom, PlacementSettings
 from collect.protocols.network.prompts import Prompt
 from collect.questions.files import QuestionFile, as_table
 from collect.questions.question import ContextMix, Question
+from collect.questions.templates import slots
 from collect.settings import (
     Seed,
     Several,
@@ -31,7 +32,7 @@ from collect.study.models import Member
 from collect.study.sizes import MOST_POINTS, SPLIT, Rounds
 from collect.study.toml_files import Content
 from meanfield.data.clocks import ClockName
-from meanfield.data.errors import at_most
+from meanfield.data.errors import at_most, listing, suggestion
 from meanfield.data.tables.cells import label
 
 
@@ -139,7 +140,11 @@ class Study(AbstractStudy):
     def _is_consistent(self) -> Self:
         """With arms, a study need be whole only once each arm has added its keys."""
         if not self.arms:
-            consistency.check(self)
+            _has_models(self)
+            _has_one_control(self)
+            _has_its_passages(self)
+            _has_a_whole_template(self)
+            _has_room_for_the_stubborn(self)
         return self
 
 
@@ -160,3 +165,74 @@ def _with_whole_files(grid: Content, questions: object) -> Content:
         whole = {"questions": as_table(file)}
         tables.append(with_values(whole, dict(zip(keys, values, strict=True)))["questions"])
     return {key: grid[key] for key in grid if key not in keys} | {"questions": tables}
+
+
+def _has_models(study: Study) -> None:
+    study.require_models()
+    members = study.members
+    if not math.isclose(total := sum(m.share or 0 for m in members), 1, abs_tol=1e-6):
+        raise ValueError(f"the models' shares sum to {total:.7g}. Make them sum to 1.")
+    _require_placeable("model", study.placement.model, [member.label for member in members])
+
+
+def _has_one_control(study: Study) -> None:
+    if study.control != "passage" and getattr(study, study.control):
+        raise ValueError(f'"{study.control}" is the control, so u sets it. Leave the key out.')
+    if study.control != "passage" and "u" not in study.model_fields_set:
+        raise ValueError(f'"u" is missing. Give the values of "{study.control}" to try.')
+    for values in study.u:
+        if isinstance(values, list) and len(values) != study.rounds:
+            raise ValueError(
+                f'a list within "u" has {len(values)} values, and there are {study.rounds} '
+                "rounds. Give one for each round."
+            )
+    if study.level("rationale", max(numbers(study.u))) and study.prompt.neighbours == "tally":
+        raise ValueError('a tally carries no rationale. Set "neighbours" to "shuffled".')
+    cuts = any(q.supporting or q.passages or q.retellings for q in study.questions)
+    if study.control == "passage" and set(numbers(study.u)) != {1} and not cuts:
+        raise ValueError('u is a part of a passage, and there is none. Leave "u" out.')
+
+
+def _has_its_passages(study: Study) -> None:
+    for question in study.questions:
+        question.worded(study.prompt.framing)
+        shares = question.contexts(study.contexts)
+        _require_placeable("context", study.placement.context, shares)
+        for context in ("supporting", "misleading", "incomplete"):
+            if shares.get(context) and not getattr(question, context):
+                raise ValueError(
+                    f'the question "{question.name}" has no {context} passage. Give it one, '
+                    "or leave that share out of [contexts]."
+                )
+    is_mixed = study.contexts != type(study).model_fields["contexts"].default
+    if is_mixed and not any(question.is_labelled for question in study.questions):
+        raise ValueError("no question has labelled passages. Leave [contexts] out.")
+
+
+def _has_a_whole_template(study: Study) -> None:
+    """The log would say that agents saw what a template leaves out."""
+    forms = [(one.engine or study.engine).answer_form(one.answers) for one in study.members]
+    needed = {
+        "question": True,
+        "neighbours": True,
+        "passage": any(q.is_labelled or q.passages for q in study.questions),
+        "options": "letters" in forms,
+        "thoughts": study.level("deliberation", max(numbers(study.u))),
+    }
+    has = slots(study.prompt.template) if study.prompt.template else needed
+    if lacking := [f"{{{slot}}}" for slot in needed if needed[slot] and slot not in has]:
+        raise ValueError(f"the template lacks {listing(lacking)}. Add each where it belongs.")
+
+
+def _has_room_for_the_stubborn(study: Study) -> None:
+    states = study.questions[0].states
+    for state in study.stubborn:
+        if state not in states:
+            raise ValueError(f'[stubborn] names the state "{state}". {suggestion(state, states)}')
+    if (total := sum(study.stubborn.values())) > 1 + 1e-6:
+        raise ValueError(f"the shares of [stubborn] sum to {total:.7g}. Make that 1 or less.")
+
+
+def _require_placeable(what: str, name: str, names: Iterable[str]) -> None:
+    if name not in (choices := [RANDOM, *names]):
+        raise ValueError(f'[placement] names the {what} "{name}". {suggestion(name, choices)}')
