@@ -118,6 +118,16 @@ def require_among(given: Iterable[str], known: Collection[str], what: str = "") 
             raise InputError(f"{what}{listing([name])} is unknown. {suggestion(name, known)}")
 
 
+def among(known: Collection[str], what: str = "") -> AfterValidator:
+    """For a text's annotation: `require_among`."""
+
+    def check(name: str) -> str:
+        require_among([name], known, what)
+        return name
+
+    return AfterValidator(check)
+
+
 def require_distinct(names: Iterable[object]) -> None:
     """For a validator: raise a `ValueError` that names the first repeat."""
     seen = set()

@@ -15,7 +15,9 @@ from collect.runner.budget import Account
 from collect.runner.dialogues import FREE_TEXT, Call
 from collect.runner.folders import Rows
 from collect.study.models import Source
-from meanfield.data.runs import by_status
+from meanfield.data.errors import listing, notice
+from meanfield.data.logs.roles import STUBBORN
+from meanfield.data.runs import Run, by_status
 
 # A portion is a quarter of the replies seen so far, and at least this many.
 _LEAST_PORTION = 32
@@ -163,6 +165,27 @@ class Missing:
         return (
             f"Give the model more room, as with options = {{ {name} = {room} }} under [engine], "
             'raise "reply_tokens" if its answers are long, and run the same command to go on.'
+        )
+
+
+def point_out_lost_questions(run: Run) -> None:
+    """Among many questions, one can lose every reply and leave the whole within `max_missing`.
+
+    That is no cause to stop, since the study allows so many and the rest may be sound.
+    """
+    rows = run.columns("transitions", ["question", "status", "role"])
+    counts = rows.group_by(rows.column_names, use_threads=False).aggregate([([], "count_all")])
+    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    for question, status, role, count in map(dict.values, counts.to_pylist()):
+        if role != STUBBORN:
+            tallies[question].add(Counter({status: count}))
+    lost = {question: tally for question, tally in tallies.items() if tally.exceeds(0.5)}
+    if 0 < len(lost) < len(tallies):
+        missing = sum((tally.missing for tally in lost.values()), Counter[str]())
+        notice(
+            f"Most replies are missing on {len(lost):,} of the {len(tallies):,} questions: "
+            f"{listing(lost)} ({by_status(missing)}). Those may be the hardest, so the rest is no "
+            'fair sample. Read their prompts, and raise "reply_tokens" if they are cut off.'
         )
 
 

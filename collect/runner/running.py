@@ -6,13 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from collect.runner.engines import Given
-from collect.runner.folders import AbstractFolder
+from collect.runner.folders import AbstractFolder, RunFolder
 from collect.runner.manifests import manifest_of
+from collect.runner.missing import point_out_lost_questions
 from collect.runner.models import open_models
 from collect.runner.protocol import AbstractProtocol
 from collect.runner.resuming import require_same_models, resume
 from collect.settings import expanded
 from meanfield.data.progress import Progress, unwatched
+from meanfield.data.runs import read_run
 from meanfield.data.runs.notes import keep_notes
 from meanfield.data.runs.spending import Ledger
 
@@ -54,4 +56,6 @@ def run(
             parts = map(protocol.rows, protocol.batches(models, stored, progress))
             for part in models.missing.fit_to_log(parts, models.account):
                 writer.append(part)
+    if isinstance(folder, RunFolder):
+        point_out_lost_questions(read_run(folder.path, check=False))
     return folder

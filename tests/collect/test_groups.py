@@ -152,7 +152,8 @@ def test_a_failed_call_is_not_a_wrong_answer(tmp_path):
     groups = {"models": ["weak"] * 2}, {"models": ["weak", "weak", "strong"]}
     study = only(tmp_path, *groups, max_missing=0.5)
     given = {"weak": Unreachable(lambda prompt: {"Answer: B": 1}), "strong": always("Answer: C")}
-    rows = run_groups(study, tmp_path / "run", engine=given).transitions
+    with pytest.warns(Notice, match=r'1 of the 3 questions: "cargo/1" \(8 failed\)'):
+        rows = run_groups(study, tmp_path / "run", engine=given).transitions
     assert (rows["to"].isna() == (rows["status"] == "failed")).all()
     first = rows[rows["question"] == rows["question"][0]]
     assert not any(map(len, first["heard"][first["model"] == "strong"]))

@@ -4,7 +4,7 @@ import pytest
 
 import collect
 from collect import Member, ScriptedEngine, StoppedError
-from meanfield import read_run
+from meanfield import Notice, read_run
 from tests.collect import debates, groups, review_scripts
 from tests.collect.clerk import book
 from tests.collect.scripts import small_study
@@ -62,6 +62,16 @@ def test_one_model_that_is_always_cut_off_is_not_hidden_among_others(tmp_path):
     }
     with pytest.raises(StoppedError, match='8 of 8 answers from "wordy"'):
         collect.run_study(network(15, model=None, models=models), tmp_path / "run", engine=pair)
+
+
+def test_a_question_that_loses_every_reply_is_not_hidden_among_others(tmp_path):
+    (one,) = small_study().model_dump()["questions"]
+    questions = [one | {"name": f"q{i}", "question": f"What is in hold {i}?"} for i in range(12)]
+    model = ScriptedEngine(lambda prompt: rambling(prompt) if "hold 5?" in prompt else {"salt": 1})
+    # The stubborn always answer, and here they are the greater part.
+    study = network(10, 2, questions=questions, stubborn={"H": 0.6})
+    with pytest.warns(Notice, match=r'on 1 of the 12 questions: "q5" \(12 cut off\)'):
+        assert collect.run_study(study, tmp_path / "run", engine=model).complete
 
 
 def test_unclear_replies_stop_one_large_batch_early(tmp_path):

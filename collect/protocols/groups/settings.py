@@ -10,7 +10,7 @@ from collect.engines.base import Engine, Sample
 from collect.engines.settings import EngineSettings
 from collect.protocols.groups.designs import GroupGrid, ListedGroup, alone
 from collect.protocols.groups.dialogue import Attempt, Exam, GroupDesign
-from collect.protocols.groups.graders.base import Kind, read_task, require_consent
+from collect.protocols.groups.graders.base import KINDS, read_task, require_consent
 from collect.protocols.groups.prompts import GroupPrompt
 from collect.protocols.lengths import Room, placeholder, require_room
 from collect.runner import chance
@@ -21,6 +21,7 @@ from collect.settings import (
     Several,
     Text,
     Tokens,
+    among,
     located,
     require_distinct,
 )
@@ -33,7 +34,7 @@ from meanfield.data.runs.groups import DESIGN
 class TaskFile(AbstractSettings):
     """A benchmark's file. Where it leaves out `items` or `reply_tokens`, the study's hold."""
 
-    kind: Kind
+    kind: Annotated[str, among(KINDS)]
     path: Text
     name: Text
     items: Count | None = None

@@ -15,6 +15,7 @@ from collect.settings import (
     Several,
     Share,
     Text,
+    among,
     folder_of,
     located,
     require_among,
@@ -50,7 +51,7 @@ class ReviewStudy(AbstractStudy):
     outcome: Text
     intervention: Text
     comparator: Text
-    measure: Text = "risk-ratio"
+    measure: Annotated[Text, among(MEASURES)] = "risk-ratio"
     method: Literal["fixed", "dl", "reml"] = "reml"
     documents: list[Report]
     truth: dict[str, dict[str, float]] | None = None
@@ -87,12 +88,6 @@ class ReviewStudy(AbstractStudy):
             trial(report.name, report.text, self.fields, topic, self.piece_characters, self.pieces)
             for report in self.documents
         ]
-
-    @field_validator("measure")
-    @classmethod
-    def _is_a_measure(cls, measure: str) -> str:
-        require_among([measure], MEASURES)
-        return measure
 
     @field_validator("documents", mode="before")
     @classmethod

@@ -11,12 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from collect.settings import expanded, not_installed, require_among
 from meanfield.data.errors import InputError
 
-Kind = Literal["mmlu-pro", "math", "chess", "humaneval", "commongen"]
 # Each kind's module, its class, and the libraries of the extra `groups` that it needs.
 KINDS = {
     "mmlu-pro": ("choices", "Choices", ()),
