@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from meanfield.data.errors import InputError, at_most, listing, suggestion
+from meanfield.data.errors import InputError, at_most, listing, one_of, suggestion
 
 MOST_TOKENS = 1_000_000
 _WANTED = {
@@ -111,21 +111,9 @@ def not_installed(who: str, package: str, extra: str) -> InputError:
     )
 
 
-def require_among(given: Iterable[str], known: Collection[str], what: str = "") -> None:
-    """Refuse the first name that is not known. `what` opens the message."""
-    for name in given:
-        if name not in known:
-            raise InputError(f"{what}{listing([name])} is unknown. {suggestion(name, known)}")
-
-
-def among(known: Collection[str], what: str = "") -> AfterValidator:
-    """For a text's annotation: `require_among`."""
-
-    def check(name: str) -> str:
-        require_among([name], known, what)
-        return name
-
-    return AfterValidator(check)
+def among(known: Collection[str], what: str) -> AfterValidator:
+    """For a text's annotation: refuse one that is not known."""
+    return AfterValidator(lambda name: one_of(name, known, what))
 
 
 def require_distinct(names: Iterable[object]) -> None:

@@ -45,7 +45,8 @@ class ServerEngine:
         self._omit = sorted(set(settings.omit))
         self._concurrency, self._context_length = settings.concurrency, settings.context_length
         self._link = Link(settings)
-        self._calls = Calls(self._link, name, self._options, self._omit)
+        self.meter: Meter = lambda most: lambda took: None
+        self._calls = Calls(self._link, name, settings, lambda most: self.meter(most))
         self._served: Served | None = None
         self._has_looked = self._has_scored = self._cannot_score = False
         self._sampled = self._reasoned = 0
@@ -73,14 +74,6 @@ class ServerEngine:
     def settings(self) -> Mapping[str, Any]:
         omitted = {"omit": self._omit} if self._omit else {}
         return {"url": self._link.url, "options": self._options, **omitted}
-
-    @property
-    def meter(self) -> Meter:
-        return self._calls.meter
-
-    @meter.setter
-    def meter(self, meter: Meter) -> None:
-        self._calls.meter = meter
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:
         if words := next((r.answers for r in requests if set(map(len, r.answers)) != {1}), None):

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,6 +12,7 @@ from collect.engines.server_kinds import OPTIONAL, TEMPLATE, Json, turn, with_op
 from collect.engines.server_link import RESUME, Fault, Link
 from collect.engines.server_replies import Completion
 from collect.engines.server_text import estimated_tokens, most_tokens
+from collect.engines.settings import EngineSettings
 from meanfield.data.errors import InputError, notice
 from meanfield.data.runs.spending import Spending
 
@@ -43,14 +44,11 @@ class Calls:
     Every attempt passes through `meter`. While `halted` is set, none is made.
     """
 
-    def __init__(
-        self, link: Link, name: str, options: Mapping[str, object], omit: Collection[str]
-    ) -> None:
-        self.meter: Meter = lambda most: lambda took: None
+    def __init__(self, link: Link, name: str, settings: EngineSettings, meter: Meter) -> None:
         self.halted = threading.Event()
-        self._link, self._name = link, name
-        self._options = {key: value for key, value in options.items() if key not in LIMITS}
-        self._left_out, self._most_listed, self._least_limit = set(omit), 20, 1
+        self._link, self._name, self._meter = link, name, meter
+        self._options = {key: value for key, value in settings.options.items() if key not in LIMITS}
+        self._left_out, self._most_listed, self._least_limit = set(settings.omit), 20, 1
         self._lock = threading.Lock()
         self._failing: set[object] = set()
         self._has_answered = False
@@ -79,7 +77,7 @@ class Calls:
         """A call whose cost the server does not give counts at the most that it can have cost."""
         prompt, limit = body["messages"][0]["content"], _limit(body)
         took = Spending(1, most_tokens(prompt), limit)
-        settle = self.meter(took)
+        settle = self._meter(took)
         try:
             if self.halted.is_set():
                 took = Spending()

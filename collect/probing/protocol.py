@@ -27,10 +27,10 @@ from collect.runner.folders import Manifest, StoredParts, Tables
 from collect.runner.models import OpenModels
 from collect.runner.protocol import AbstractProtocol
 from collect.runner.running import run
-from collect.settings import require_among, require_whole
+from collect.settings import require_whole
 from collect.study.models import Source
 from collect.study.toml_files import Content
-from meanfield.data.errors import InputError, at_most, notice
+from meanfield.data.errors import InputError, at_most, notice, one_of
 from meanfield.data.progress import Progress, unwatched
 from meanfield.data.runs import Run
 
@@ -151,7 +151,7 @@ def probe_study(
 
 def _check(grid: Grid, calls: int, strategy: str, seed: int) -> None:
     require_probeable(grid)
-    require_among([strategy], STRATEGIES, "strategy ")
+    one_of(strategy, STRATEGIES, "strategy")
     require_whole(2 * max(setup.exchanges for setup in grid.setups), calls=calls)
     require_whole(0, seed=seed)
     at_most(calls, _MOST_CALLS, "Calls of a probe", "Give fewer, or use `meanfield collect`.")

@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from collect.settings import AbstractSettings, Share, Text, require_among
-from meanfield.data.errors import InputError
+from collect.settings import AbstractSettings, Share, Text
+from meanfield.data.errors import InputError, one_of
 from meanfield.data.replies import is_unsure
 from meanfield.data.tables import cells
 
@@ -115,7 +115,8 @@ class Question(AbstractSettings):
     def _has_known_framings(cls, framings: dict[str, str]) -> dict[str, str]:
         if "plain" in framings:
             raise ValueError('"plain" is the question itself. Leave it out.')
-        require_among(framings, FRAMINGS[1:])
+        for name in framings:
+            one_of(name, FRAMINGS[1:], "the framing")
         return framings
 
     @model_validator(mode="after")

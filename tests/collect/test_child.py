@@ -12,6 +12,7 @@ import pytest
 
 from collect import Request, ScriptedEngine
 from meanfield import InputError
+from meanfield.data import child as holder
 from meanfield.data.child import Child, ChildError
 from tests.collect.processes import descendants, survivors
 
@@ -30,6 +31,7 @@ def script(prompt):
     if prompt == "helper":
         subprocess.Popen(["sleep", "600"])
     if prompt == "hang":
+        holder._SECONDS_TO_END = 1  # Work that hangs makes no use of a longer grace.
         os.write(2, b"busy\n")
         time.sleep(600)
     if prompt == "kill":

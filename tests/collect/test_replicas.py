@@ -66,7 +66,7 @@ def test_ray_is_not_needed_until_something_is_asked(monkeypatch):
         assert (engine.name, engine.revision, engine.settings) == ("model", "7", {"dtype": "half"})
         assert (engine.count_tokens("a b c"), engine.spare_tokens(REQUESTS[0])) == (3, 8)
         assert not list(engine.score([]))
-        with pytest.raises(InputError, match=r'need ray.*pip install "\.\[ray\]"'):
+        with pytest.raises(InputError, match=r'needs ray.*pip install "\.\[ray\]"'):
             list(engine.score(REQUESTS))
 
 

@@ -34,7 +34,7 @@ from meanfield.data.runs.groups import DESIGN
 class TaskFile(AbstractSettings):
     """A benchmark's file. Where it leaves out `items` or `reply_tokens`, the study's hold."""
 
-    kind: Annotated[str, among(KINDS)]
+    kind: Annotated[str, among(KINDS, "the kind")]
     path: Text
     name: Text
     items: Count | None = None

@@ -20,9 +20,9 @@ from collect.protocols.network.casts import TRAITS, as_level
 from collect.protocols.network.controls import in_whole_rounds
 from collect.protocols.network.grid import Grid
 from collect.protocols.network.likeness import Like, likeness
-from collect.settings import expanded, require_among, require_whole
+from collect.settings import expanded, require_whole
 from collect.study.sizes import require_few_runs
-from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.errors import InputError, listing, notice, one_of, suggestion
 from meanfield.data.files.drafts import writing
 
 _NEEDED = ("graph", "u", "rounds", "clock")
@@ -108,7 +108,8 @@ def _check(arms: Any, seeds: Any, predictions: Mapping[str, str]) -> None:
     keys = (*_NEEDED, "at_random", "shares")
     for name, arm in arms.items():
         given = arm if isinstance(arm, Mapping) else {}
-        require_among(given, keys, f'arm "{name}": the key ')
+        for key in given:
+            one_of(key, keys, f'arm "{name}": the key')
         if lacking := [key for key in _NEEDED if given.get(key) is None]:
             raise InputError(f'arm "{name}" lacks {listing(lacking)}. Give {listing(_NEEDED)}.')
         shares = given.get("shares") or {}

@@ -18,12 +18,11 @@ from collect.settings import (
     among,
     folder_of,
     located,
-    require_among,
     require_distinct,
 )
 from collect.study.base import AbstractStudy
 from meanfield.analyses.pooling.effects import MEASURES
-from meanfield.data.errors import InputError, at_most, listing, notice
+from meanfield.data.errors import InputError, at_most, listing, notice, one_of
 from meanfield.data.files.reading import read_text
 from meanfield.data.reviews.records import OF_EVENTS, OF_MEANS, fault
 from meanfield.data.tables import numbers, origin, read_table, require
@@ -51,7 +50,7 @@ class ReviewStudy(AbstractStudy):
     outcome: Text
     intervention: Text
     comparator: Text
-    measure: Annotated[Text, among(MEASURES)] = "risk-ratio"
+    measure: Annotated[Text, among(MEASURES, "the measure")] = "risk-ratio"
     method: Literal["fixed", "dl", "reml"] = "reml"
     documents: list[Report]
     truth: dict[str, dict[str, float]] | None = None
@@ -59,7 +58,7 @@ class ReviewStudy(AbstractStudy):
     wording: dict[str, Text] = Field(default={})
     piece_characters: Annotated[int, Field(ge=100)] = 600
     pieces: Count = 3
-    designs: Several[Text] = Field(default=list(DESIGNS))
+    designs: Several[Annotated[Text, among(DESIGNS, "the design")]] = Field(default=list(DESIGNS))
     committee: Annotated[int, Field(ge=2)] = _USUAL.committee
     subgroup: Annotated[int, Field(ge=2)] = _USUAL.subgroup
     threshold: Share = _USUAL.threshold
@@ -113,7 +112,6 @@ class ReviewStudy(AbstractStudy):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        require_among(self.designs, DESIGNS, "the design ")
         require_distinct(listing([report.name]) for report in self.documents)
         at_most(
             len(self.documents) ** 2 * len(self.designs),
@@ -121,7 +119,8 @@ class ReviewStudy(AbstractStudy):
             "Documents squared, times designs",
             'List fewer "designs", or review the documents in several studies.',
         )
-        require_among(self.wording, self.fields, "in [wording], the field ")
+        for field in self.wording:
+            one_of(field, self.fields, "in [wording], the field")
         for name in (report.name for report in self.documents if self.truth is not None):
             row = (self.truth or {}).get(name, {})
             if why := fault({field: row.get(field) for field in self.fields}):

@@ -13,8 +13,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from collect.settings import expanded, not_installed, require_among
-from meanfield.data.errors import InputError
+from collect.settings import expanded, not_installed
+from meanfield.data.errors import InputError, one_of
 
 # Each kind's module, its class, and the libraries of the extra `groups` that it needs.
 KINDS = {
@@ -108,8 +108,7 @@ def require_consent(kind: str, path: str | os.PathLike[str], run_code: bool) -> 
 
 
 def _task_type(kind: str) -> type[Task[Any]]:
-    require_among([kind], KINDS, "The kind of task ")
-    module, name, _ = KINDS[kind]
+    module, name, _ = KINDS[one_of(kind, KINDS, "The kind of task")]
     return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
 
