@@ -77,8 +77,18 @@ class Cells:
 
     def with_terms(self, terms: Sequence[str]) -> "Cells":
         """The same cells with fewer terms."""
+        if tuple(terms) == self.terms:
+            return self
         values = self.values.take([self.terms.index(term) for term in terms], axis=-1)
         return dataclasses.replace(self, terms=tuple(terms), values=values)
+
+    def tempered(self, dispersion: float) -> "Cells":
+        """The same cells with every count divided by this."""
+        if dispersion == 1:
+            return self
+        chosen, clusters = self.chosen / dispersion, self.clusters / dispersion
+        worth = self.worth / dispersion
+        return dataclasses.replace(self, chosen=chosen, clusters=clusters, worth=worth)
 
     def utilities(self, beta: Float[np.ndarray, " term"]) -> Float[np.ndarray, "situation state"]:
         """Σ coefficient × term."""

@@ -6,6 +6,7 @@ from meanfield.data.errors import InputError
 from meanfield.data.logs import Log
 from meanfield.data.notices import ignoring
 from meanfield.data.tables import origin
+from meanfield.inference.default_terms import default_terms
 from meanfield.inference.design import (
     as_terms,
     has_neighbours,
@@ -44,7 +45,9 @@ def refuse_false_conformity(
     moves = stored_decisions(log, ["question", "run", *counts])[0]
     if not (questions := question_labels(moves)) or not has_neighbours(moves, log.states):
         return
-    if terms is not None:
+    if terms is None:
+        terms = default_terms(log)
+    else:
         named = as_terms(terms, log.states)
         alone = [term for term in named if not reads_neighbours(term)]
         if alone == named:

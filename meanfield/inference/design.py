@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.logs import Log
@@ -27,6 +28,16 @@ _EFFECTS = ("auto", "question", "none")
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-14, 1e14
 
 
+class Shrunk(NamedTuple):
+    """The precision of each term's prior and of a question's effect on it, or 0 for a main term.
+
+    The second is infinite where questions do not differ.
+    """
+
+    means: Float[np.ndarray, " term"]
+    effects: Float[np.ndarray, " term"]
+
+
 @dataclass(frozen=True, eq=False)
 class CollapsedLog:
     """A log's decisions as cells.
@@ -35,12 +46,23 @@ class CollapsedLog:
         stored: The transitions that carry any weight, as `stored_decisions` gives them.
         parts: Their cells, and then those of the `openings`, if there are any.
         questions: The labels that `Cells.question` counts, or none if questions are pooled.
+        are_few: Whether each of them has the data for coefficients of its own.
+        shrunk: What was learnt of each part's terms, if the log chose them.
     """
 
     log: Log
     stored: pd.DataFrame
     parts: list[Cells]
     questions: list[str]
+    are_few: bool
+    shrunk: list[Shrunk]
+
+    @classmethod
+    def of(cls, log: Log, stored: pd.DataFrame, parts: list[Cells], questions: list[str]) -> Self:
+        """With no term shrunk."""
+        few = bool(questions) and are_few(parts[0], len(questions))
+        shrunk = [Shrunk(*np.zeros((2, len(cells.terms)))) for cells in parts]
+        return cls(log, stored, parts, questions, few, shrunk)
 
     @cached_property
     def moves(self) -> pd.DataFrame:
@@ -77,7 +99,7 @@ def design(
     effects: str | None = "auto",
     probabilities: bool = True,
 ) -> CollapsedLog:
-    """Check the arguments, which are those of `fit`, and collapse the log."""
+    """Check the arguments, which are `fit`'s, and collapse on `terms` or the main ones."""
     states = _as_log(log).states
     named = [] if terms is None else as_terms(terms, states)
     wanted = named or default_terms(log)
@@ -103,7 +125,7 @@ def design(
         alone = first_answer_terms(wanted, states, firsts)
         first = identified(cells_of(firsts, alone, states, questions, probabilities), required=[])
         parts += [first] if first.terms else []
-    return CollapsedLog(log, moves, parts, questions)
+    return CollapsedLog.of(log, moves, parts, questions)
 
 
 def openings(log: Log, firsts: pd.DataFrame, moves: Cells, questions: list[str]) -> pd.DataFrame:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from meanfield.inference.cells import Cells
 from meanfield.inference.design import CollapsedLog
+from meanfield.inference.identification import averaging
 from meanfield.inference.newton import Quadratic, inverse
 from meanfield.inference.pooled import fit_initial, fit_pooled
 from meanfield.inference.result import Fit
@@ -31,8 +33,8 @@ class Extension:
 
     @classmethod
     def of(cls, plan: CollapsedLog, further: int) -> "Extension":
-        estimate, prior = fit_pooled(plan.parts[0])
-        report_separation(plan.parts[0], prior, "transitions")
+        estimate, prior = fit_pooled(plan.parts[0], plan.shrunk[0].means)
+        report_separation(plan.parts[0], prior - plan.shrunk[0].means, "transitions")
         return cls(plan, estimate.coefficients, np.append(prior, np.zeros(further)))
 
     @property
@@ -69,15 +71,17 @@ class Extension:
         estimate = LogitEstimate.of(x, covariance, self.prior, scores, top.value)
         named = replace(cells, terms=names)
 
-        summary = summarise(named, estimate, np.zeros(len(x)))
+        shrunk = self.plan.shrunk[0].means
+        matrix = block_diag(averaging(cells, shrunk), np.eye(len(held)))
+        summary = summarise(named, estimate.mapped(matrix), np.zeros(len(x)))
         summary.loc[~free, summary.columns[1:]] = np.nan
         further = np.arange(len(x)) >= len(cells.terms)
         summary.loc[further, "low"] = summary["low"][further].clip(lower=least)
-        if (infinite := separated(cells, self.prior[~further])).any():
+        if (infinite := separated(cells, self.prior[~further] - shrunk)).any():
             summary["separated"] = np.append(infinite, np.zeros(len(held), bool))
         kernel = form.with_parameters(
             dict(zip(names, x, strict=True)),
-            initial=fit_initial(form.states, self.plan.parts),
+            initial=fit_initial(form.states, self.plan.parts, self.plan.shrunk[-1].means),
             covariance=estimate.note(named),
             **self.plan.notes(),
         )

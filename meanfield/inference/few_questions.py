@@ -49,49 +49,58 @@ def are_few(cells: Cells, questions: int) -> bool:
     return True
 
 
-def joint_loglik(questions: Sequence[Cells], x: np.ndarray) -> Quadratic:
-    """Of β, followed by each question's effects on its first so many terms."""
+def joint_loglik(questions: Sequence[Cells], x: np.ndarray, moved: np.ndarray) -> Quadratic:
+    """Of β, followed by each question's effects on the terms at the places `moved`."""
     p = len(questions[0].terms)
-    beta, effects = x[:p], x[p:].reshape(len(questions), -1)
+    betas = np.tile(x[:p], (len(questions), 1))
+    betas[:, moved] += x[p:].reshape(len(questions), -1)
     value, gradient, information = np.zeros(()), np.zeros(len(x)), np.zeros((len(x), len(x)))
-    moved = np.arange(effects.shape[1])
     terms = np.concatenate([np.arange(p), moved])
-    betas = beta + np.pad(effects, ((0, 0), (0, p - len(moved))))
     for q, own in enumerate(separate_logliks(questions, betas)):
-        both = np.concatenate([np.arange(p), p + q * len(moved) + moved])
+        both = np.concatenate([np.arange(p), p + q * len(moved) + np.arange(len(moved))])
         value += own.value
         gradient[both] += own.gradient[terms]
         information[np.ix_(both, both)] += own.information[np.ix_(terms, terms)]
     return Quadratic(value, gradient, information)
 
 
-def fit_few(cells: Cells, start: np.ndarray, precision: np.ndarray, count: int) -> OwnCoefficients:
-    """Take turns to find the mode and the spreads. β starts at `start`, under `precision`."""
+def fit_few(
+    cells: Cells, start: np.ndarray, precision: np.ndarray, of_effects: np.ndarray, count: int
+) -> OwnCoefficients:
+    """Take turns to find the mode and the spreads. β starts at `start`, under `precision`.
+
+    `of_effects` is the precision of each term's effects: 0 to learn it, and infinite for none.
+    """
     questions, p = [cells.of_question(q) for q in range(count)], len(start)
+    moved = np.flatnonzero(np.isfinite(of_effects))
     # β is one family, whose scales give it its prior. Each term's effects are another.
-    family = np.append(np.zeros(p, int), np.tile(1 + np.arange(p), count))
-    scale = np.append(np.sqrt(precision), np.tile(cells.scales(), count))
-    is_learnt = np.arange(1 + p) > 0
-    prior = Prior(family, scale, np.ones(1 + p), is_learnt, np.zeros(1 + p, bool), _LEAST_SPREAD)
+    family = np.append(np.zeros(p, int), np.tile(1 + np.arange(len(moved)), count))
+    scales = np.where(of_effects > 0, np.sqrt(of_effects), cells.scales())[moved]
+    scale = np.append(np.sqrt(precision), np.tile(scales, count))
+    is_learnt = np.append(False, of_effects[moved] == 0)
+    spread, demanded = np.ones(len(is_learnt)), np.full(len(is_learnt), -np.inf)
+    prior = Prior(family, scale, spread, is_learnt, demanded, _LEAST_SPREAD)
 
     def log_posterior(x: np.ndarray) -> Quadratic:
-        return joint_loglik(questions, x).with_prior(x, prior.precision)
+        return joint_loglik(questions, x, moved).with_prior(x, prior.precision)
 
     tolerance = 1e-11 * cells.chosen.sum()
-    x, top = maximise(log_posterior, np.append(start, np.zeros(count * p)), tolerance=tolerance)
+    x, top = maximise(log_posterior, np.pad(start, (0, len(family) - p)), tolerance=tolerance)
     for _ in range(_ROUNDS):
-        earlier, prior = prior, prior.learnt(joint_loglik(questions, x), x, _PRECISION)
+        earlier, prior = prior, prior.learnt(joint_loglik(questions, x, moved), x, _PRECISION)
         x, top = maximise(log_posterior, x, tolerance=tolerance)
         if prior.is_near(earlier.spread, _PRECISION):
             break
 
-    beta, effects = x[:p], x[p:].reshape(count, p)
+    placed = np.eye(p)[:, moved]
+    beta, effects = x[:p], x[p:].reshape(count, -1) @ placed.T
     scores = [cluster_scores(own, beta + b) for own, b in zip(questions, effects, strict=True)]
     value = top.value + prior.precision @ x**2 / 2
-    covariance, by_cluster = inverse(top.information), np.hstack([sum(scores), *scores])
+    covariance = inverse(top.information)
+    by_cluster = np.hstack([sum(scores), *(own[:, moved] for own in scores)])
 
     def estimate(part_of_each_effect: float) -> LogitEstimate:
-        wanted = np.kron([1, *[part_of_each_effect] * count], np.eye(p))
+        wanted = np.hstack([np.eye(p), *[part_of_each_effect * placed] * count])
         return LogitEstimate.of(beta, covariance, prior.precision, by_cluster, value, wanted)
 
     return OwnCoefficients(estimate(0), estimate(1 / count), effects)

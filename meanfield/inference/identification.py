@@ -1,7 +1,8 @@
 """Which terms the data can tell apart."""
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
+from scipy.linalg import null_space
 
 from meanfield.data.errors import listing, notice
 from meanfield.inference.cells import Cells
@@ -55,3 +56,21 @@ def identified(cells: Cells, *, required: list[str]) -> Cells:
 def is_redundant(cells: Cells) -> Bool[np.ndarray, " term"]:
     """Which terms add nothing to those before them."""
     return np.isin(cells.terms, list(redundant(cells)))
+
+
+def averaging(cells: Cells, precision: np.ndarray) -> Float[np.ndarray, "term term"]:
+    """What turns coefficients into those to report, given the shrunk terms' prior `precision`.
+
+    A family such as `share` for each context repeats the main term `share`, so the log cannot say
+    how they divide their sum. The main term is given the family's average, which is where the
+    mode has it, and its error is then that of the average. The shrunk terms stay as they are.
+    """
+    matrix, is_main = np.eye(len(precision)), precision == 0
+    if is_main.all():
+        return matrix
+    scales = cells.scales()
+    triangle = np.linalg.qr(cells.values.reshape(cells.barred.size, -1) / scales, mode="r")
+    free = null_space(triangle, _TOLERANCE) / scales[:, None]
+    root = np.sqrt(precision)
+    matrix[is_main] -= (free @ np.linalg.pinv(root[:, None] * free) * root)[is_main]
+    return matrix

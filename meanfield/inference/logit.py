@@ -9,10 +9,12 @@ from meanfield.data.logs import Log
 from meanfield.inference.cells import Cells
 from meanfield.inference.default_terms import intercepts
 from meanfield.inference.design import CollapsedLog, design
-from meanfield.inference.few_questions import FEW_QUESTIONS, MUCH_DATA, are_few, fit_few
+from meanfield.inference.few_questions import FEW_QUESTIONS, MUCH_DATA, fit_few
+from meanfield.inference.identification import averaging
 from meanfield.inference.many_questions import fit_many
 from meanfield.inference.pooled import as_logit, fit_pooled, ridge_precision
 from meanfield.inference.result import Fit
+from meanfield.inference.selection import with_demanded
 from meanfield.inference.uncertainty import LogitEstimate, report_separation, summarise
 from meanfield.kernels.arguments import floats
 from meanfield.kernels.terms import parse
@@ -34,14 +36,15 @@ def fit_logit(
         raise InputError(f"ridge is {ridge!r}. Give one number from 0 to {_MOST_RIDGE:g}.")
     fixed = effects == "fixed"
     plan = design(log, terms, effects="question" if fixed else effects, probabilities=probabilities)
-    parts, states = plan.parts, log.states
-    few = bool(plan.questions) and are_few(parts[0], len(plan.questions))
+    few, states = plan.are_few, log.states
     if fixed and plan.questions and not few:
         raise InputError(
             f'effects "fixed" needs at most {FEW_QUESTIONS} questions, with probabilities or '
             f'{MUCH_DATA} transitions each. Use "question".'
         )
-    ridges = [ridge_precision(cells, float(penalty)) for cells in parts]
+    plan = with_demanded(plan) if terms is None else plan
+    parts, pairs = plan.parts, zip(plan.parts, plan.shrunk, strict=True)
+    ridges = [ridge_precision(cells, float(penalty)) + shrunk.means for cells, shrunk in pairs]
     estimates, priors = map(list, zip(*map(fit_pooled, parts, ridges), strict=True))
     needed = [prior - asked for prior, asked in zip(priors, ridges, strict=True)]
     rules = ["transitions", *["first answers"] * plan.has_initial]
@@ -58,7 +61,8 @@ def fit_logit(
         states, parts[0], estimates[0], initial=initial, effects=found, **plan.notes()
     )
     sampled = len(plan.questions) if few and not fixed else None
-    summary = summarise(parts[0], estimates[0], needed[0], sampled)
+    averaged = estimates[0].mapped(averaging(parts[0], plan.shrunk[0].means))
+    summary = summarise(parts[0], averaged, needed[0], sampled)
     return Fit(kernel, float(estimates[0].loglik / parts[0].worth), summary)
 
 
@@ -68,8 +72,8 @@ def _with_own_coefficients(
     """The median question's estimates and the kernel's `effects`, for few questions."""
     estimates, covariances = [], {}
     own: dict[str, dict[str, dict[str, float]]] = {question: {} for question in plan.questions}
-    for name, cells, start, prior in zip(_PARTS, plan.parts, starts, priors, strict=False):
-        found = fit_few(cells, start, prior, len(plan.questions))
+    for i, (name, cells) in enumerate(zip(_PARTS, plan.parts, strict=False)):
+        found = fit_few(cells, starts[i], priors[i], plan.shrunk[i].effects, len(plan.questions))
         estimates.append(found.of_these if fixed else found.of_any)
         covariances[name] = found.of_these.note(cells)
         for question, row in zip(plan.questions, found.effects.tolist(), strict=True):

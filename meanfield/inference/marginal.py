@@ -107,6 +107,10 @@ class Marginal:
         other._latest.update(self._latest)
         return other
 
+    def sharing_modes(self, other: "Marginal") -> "Marginal":
+        """With each search for the groups' modes starting where the last of either ended."""
+        return dataclasses.replace(self, _modes=other._modes)
+
     def coefficients(self, x: np.ndarray) -> Float[np.ndarray, "term 1+effect"]:
         """The means, beside the loadings."""
         table = np.zeros((sum(len(cells.terms) for cells in self.parts), len(self.terms)))

@@ -14,6 +14,7 @@ from meanfield.inference.extended import Extension
 from meanfield.inference.identification import is_redundant
 from meanfield.inference.marginal import Marginal
 from meanfield.inference.result import Fit
+from meanfield.inference.selection import with_demanded
 from meanfield.kernels.mixed import Mixed
 from meanfield.kernels.terms import parse
 
@@ -50,6 +51,7 @@ def fit_mixed(
         )
         drawn = cells_of(moves, plan.parts[0].terms, log.states, [], probabilities=False)
         plan = replace(plan, parts=[drawn, *plan.parts[1:]])
+    plan = with_demanded(plan) if terms is None else plan
     cells, places = plan.parts[0], _places(random, plan)
     units, clusters = _agents(plan, who) if is_panel else _rows(cells)
     logit, size, scales = Extension.of(plan, len(places)), len(cells.terms), cells.scales()[places]

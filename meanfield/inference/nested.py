@@ -20,6 +20,7 @@ from meanfield.inference.likelihood import (
 )
 from meanfield.inference.newton import Quadratic, maximise
 from meanfield.inference.result import Fit
+from meanfield.inference.selection import with_demanded
 from meanfield.kernels.choice import nested_utilities
 from meanfield.kernels.nested import Nested, Nests, as_nests
 from meanfield.kernels.tracing import Numbers, library
@@ -66,6 +67,7 @@ def fit_nested(
     """
     plan = design(log, terms, effects="none", probabilities=probabilities)
     named = as_nests(nests, log.states)
+    plan = with_demanded(plan) if terms is None else plan
     members = tuple(tuple(map(log.states.index, nest)) for nest in named.values())
     by_mu, by_angle = _NestedLoglik(members), _NestedLoglik(members, by_angle=True)
     logit = Extension.of(plan, len(named))

@@ -40,6 +40,9 @@ class Quadratic(NamedTuple):
             self.information + np.diag(precision),
         )
 
+    def times(self, weight: float) -> "Quadratic":
+        return Quadratic(*(weight * own for own in self))
+
     def damped(self, longest: np.ndarray) -> "Quadratic":
         """With enough curvature that no step is much longer than `longest`, and the same top.
 

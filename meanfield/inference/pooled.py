@@ -39,12 +39,14 @@ def fit_pooled(cells: Cells, ridge: np.ndarray | float = 0.0) -> tuple[LogitEsti
     return LogitEstimate.of(beta, covariance, precision, scores, value), precision
 
 
-def fit_initial(states: Sequence[str], parts: Sequence[Cells]) -> Logit | None:
+def fit_initial(
+    states: Sequence[str], parts: Sequence[Cells], ridge: np.ndarray | float = 0.0
+) -> Logit | None:
     """The first-answer rule, from a design's `parts`, if they include first answers."""
     if len(parts) < 2:
         return None
-    estimate, prior = fit_pooled(parts[1])
-    report_separation(parts[1], prior, "first answers")
+    estimate, prior = fit_pooled(parts[1], ridge)
+    report_separation(parts[1], prior - ridge, "first answers")
     return as_logit(states, parts[1], estimate)
 
 

@@ -45,7 +45,7 @@ def fit_table(log: Log, *, by: str | Sequence[str] | None = (), probabilities: b
     is_soft = parts[0].prompts is not None
     drawn = {f"p_{state}": (moves["to"] == state) * 1.0 for state in states}
     rows = moves if is_soft else moves.assign(**drawn)
-    table, notes = Table(states, rows, by=by), CollapsedLog(log, moves, parts, []).notes(by)
+    table, notes = Table(states, rows, by=by), CollapsedLog.of(log, moves, parts, []).notes(by)
     entries = table.to_frame()
     evidence = entries["weight"]
     if is_soft:

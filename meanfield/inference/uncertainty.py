@@ -48,6 +48,14 @@ class LogitEstimate(NamedTuple):
             float(loglik),
         )
 
+    def mapped(self, matrix: Float[np.ndarray, "term term"]) -> "LogitEstimate":
+        """With the errors of `matrix` @ coefficients."""
+        return self._replace(
+            covariance=matrix @ self.covariance @ matrix.T,
+            from_prior=matrix @ self.from_prior @ matrix.T,
+            sandwich=None if self.sandwich is None else matrix @ self.sandwich @ matrix.T,
+        )
+
     def total(self, cells: Cells) -> np.ndarray:
         """The covariance to report. That of probabilities comes from the prompts' residuals."""
         if cells.prompts is None or self.sandwich is None:

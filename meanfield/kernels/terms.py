@@ -42,6 +42,10 @@ class _Situation(NamedTuple):
         return sum(self.counts[1:], self.counts[0])[None, None]
 
     @property
+    def share(self) -> Any:
+        return self.heard / self.xp.maximum(self.degree, 1)
+
+    @property
     def u(self) -> Any:
         return self.xp.reshape(self.xp.asarray(self.control), (1, 1, -1))
 
@@ -63,7 +67,8 @@ class BuiltIn(NamedTuple):
 
 BUILT_IN = {
     "stay": BuiltIn(lambda s: s.stay, {"from"}, by_state=True),
-    "share": BuiltIn(lambda s: s.heard / s.xp.maximum(s.degree, 1), {"heard"}, by_state=True),
+    "share": BuiltIn(lambda s: s.share, {"heard"}, by_state=True),
+    "(1-share)": BuiltIn(lambda s: 1 - s.share, {"heard"}, by_state=True),
     "count": BuiltIn(lambda s: s.heard, {"heard"}, by_state=True),
     "degree": BuiltIn(lambda s: s.degree, {"heard"}, has_units=True),
     "log_degree": BuiltIn(lambda s: s.xp.log1p(s.degree), {"heard"}, has_units=True),

@@ -32,5 +32,5 @@ def test_the_default_fit_finds_what_context_and_u_do(tmp_path):
 
     assert active(kernel) == pytest.approx(LAW | {"to=T*context=rich*u": 1.5})
     assert active(kernel.initial) == pytest.approx({"to=T*context=rich*u": 3.0})
-    assert {"to=T*stay", "to=H*log_degree"} <= set(kernel.coefficients)
+    assert len(kernel.coefficients) == 10  # the main terms, since the log demands no others
     assert (kernel.clock, kernel.provenance["model"]) == ("rounds", MODEL)

@@ -2,16 +2,27 @@
 
 import numpy as np
 from jaxtyping import Float
+from scipy.linalg import block_diag
 
 from meanfield.inference.cells import Cells
 from meanfield.inference.identification import is_redundant
+from meanfield.inference.pooled import PRIOR_SD
 from meanfield.kernels.terms import parse
 
 _ROUND_OFF = 1e-9
 
 
-def standard_basis(cells: Cells) -> Float[np.ndarray, "standard term"]:
+def standard_basis(cells: Cells, precision: np.ndarray) -> Float[np.ndarray, "standard term"]:
     """Each standard term as a sum of the user's. Coefficients convert back as `standard @ basis`.
+
+    Shrunk terms come last, and are scaled so that the one prior gives them their `precision`.
+    """
+    main = cells.with_terms(cells.terms[: np.count_nonzero(precision == 0)])
+    return block_diag(_of_main(main), np.diag(precision[precision > 0] ** -0.5 / PRIOR_SD))
+
+
+def _of_main(cells: Cells) -> Float[np.ndarray, "standard term"]:
+    """Terms that are centred, and of one size.
 
     A term such as `to=T*u` is centred on the typical u where `to=T` is there to take up the
     difference. Then each term is scaled to set the candidate states one unit apart, typically.

@@ -16,7 +16,6 @@ from meanfield.data.tables.cells import label
 from meanfield.inference.cells import Cells, collapse
 from meanfield.inference.columns import check_values, columns_read
 from meanfield.inference.design import CollapsedLog, decisions, has_neighbours, openings
-from meanfield.inference.few_questions import are_few
 from meanfield.inference.identification import is_redundant
 from meanfield.inference.many_questions import MOST_EFFECTS
 from meanfield.inference.posterior.basis import standard_basis
@@ -55,7 +54,7 @@ class Layout:
         terms, mend = sum(len(cells.terms) for cells in plan.parts), "Name fewer terms, or use fit."
         at_most(terms, _MOST_TERMS, "The terms of a posterior, with those of first answers", mend)
         at_most(terms * len(models), _MOST_SHARED, f'Terms × values of "{pool}"', mend)
-        basis = block_diag(*map(standard_basis, plan.parts))
+        basis = block_diag(*map(standard_basis, plan.parts, (own.means for own in plan.shrunk)))
         pooled = cls(plan, plan.parts, _how_many(plan), pool if models else None, models, basis)
         if not models:
             return pooled
@@ -146,7 +145,7 @@ def _padded(values: np.ndarray) -> np.ndarray:
 def _how_many(plan: CollapsedLog) -> Literal["few", "many"] | None:
     if not plan.questions:
         return None
-    return "few" if are_few(plan.parts[0], len(plan.questions)) else "many"
+    return "few" if plan.are_few else "many"
 
 
 def _model_labels(rows: pd.DataFrame, pool: str) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.arguments import as_whole
+from meanfield.inference.identification import averaging
 from meanfield.inference.posterior import diagnostics
 from meanfield.inference.posterior.chains import Statistics
 from meanfield.inference.posterior.checks import Check, check
@@ -83,8 +84,11 @@ class Posterior:
         `question_spread` and `model_spread`, where those differ, are how much: the posterior
         median of the coefficient's standard deviation across them.
         """
-        terms = self._layout.cells[0].terms
-        values = self._draws.median[:, : len(terms)]
+        plan = self._layout.design
+        terms = plan.parts[0].terms
+        values = (
+            self._draws.median[:, : len(terms)] @ averaging(plan.parts[0], plan.shrunk[0].means).T
+        )
         low, high = np.quantile(values, tails(level), axis=0)
         columns = {"estimate": values.mean(0), "std_error": values.std(0, ddof=1)}
         columns |= {"low": low, "high": high}

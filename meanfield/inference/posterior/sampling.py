@@ -19,6 +19,7 @@ from meanfield.inference.posterior.layout import Layout, as_pool
 from meanfield.inference.posterior.mode import whitened
 from meanfield.inference.posterior.result import Posterior
 from meanfield.inference.posterior.whitening import Sites, Target
+from meanfield.inference.selection import with_demanded
 from meanfield.kernels.tracing import float64
 
 # Chains that mix too slowly run on, and every second or fourth step is kept.
@@ -69,6 +70,7 @@ def posterior(
     if not isinstance(acceptance, Real) or not 0 < acceptance < 1:
         raise InputError(f"acceptance is {acceptance!r}. Give a number between 0 and 1.")
     plan = design(log, terms, effects=effects, probabilities=probabilities)
+    plan = with_demanded(plan) if terms is None else plan
     layout = Layout.of(plan, as_pool(pool, terms, plan))
     with float64():
         size = Target.of_prior(layout.choices()).size
