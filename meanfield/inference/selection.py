@@ -25,7 +25,7 @@ _LEAST_SPREAD = 0.25
 # A family must reach odds of 20 to 1. However long the log, each of its terms must also gain so
 # many nats on each decision, which is to move its probabilities by under one point.
 _LOG_ODDS, _LEAST_GAIN = 3.0, 1e-4
-_ROUNDS = 8
+_ROUNDS = 12
 
 
 class Candidates(NamedTuple):
@@ -54,12 +54,12 @@ class Learnt(NamedTuple):
     dispersion: float
 
 
-def with_demanded(plan: CollapsedLog) -> CollapsedLog:
+def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> CollapsedLog:
     """A design of the main terms, with any further families that the log demands."""
     tried = candidates(plan, study_traits(plan.log))
     if all(len(part.families) == 1 for part in tried):
         return plan
-    model, prior, _, dispersion = learn(plan, tried, assumed=["main"])
+    model, prior, _, dispersion = learn(plan, tried, ["main"], least_gain)
     if all(main.terms == kept.terms for main, kept in zip(plan.parts, model.parts, strict=True)):
         return plan
     parts, shrunk = [], []
@@ -91,7 +91,12 @@ def candidates(plan: CollapsedLog, traits: Sequence[str]) -> list[Candidates]:
     return found
 
 
-def learn(plan: CollapsedLog, tried: Sequence[Candidates], assumed: Collection[Role]) -> Learnt:
+def learn(
+    plan: CollapsedLog,
+    tried: Sequence[Candidates],
+    assumed: Collection[Role],
+    least_gain: float = _LEAST_GAIN,
+) -> Learnt:
     """Take turns to find the mode, and the families and spreads that make the data likeliest.
 
     Families with an `assumed` role are kept whatever the data say.
@@ -102,13 +107,14 @@ def learn(plan: CollapsedLog, tried: Sequence[Candidates], assumed: Collection[R
         for cells, _, centring in tried
     ]
     whole, parameters = kind.of(parts, [part.families for part in tried], len(plan.questions))
-    prior = _first_prior(parameters, tried, assumed)
-    gains, x = prior.demanded, np.concatenate([own.start for own in parameters])
-    dispersion, is_settled = 1.0, False
+    prior = _first_prior(parameters, tried, assumed, least_gain)
+    gains, start = prior.demanded, np.concatenate([own.start for own in parameters])
+    x, dispersion, is_settled, has_left = start, 1.0, False, np.zeros(len(gains), bool)
     with threads_for(int(prior.is_kept.sum())):
         for turn in range(_ROUNDS + 1):
             kept, earlier = prior.is_kept, prior
-            model, x = whole.only(kept, dispersion), x * kept
+            # Without a family that the others leant on, the last mode can be a hopeless start.
+            model, x = whole.only(kept, dispersion), np.array(start if x[~kept].any() else x)
             x[kept] = model.mode(prior.of(kept), x[kept])
             if is_settled or turn == _ROUNDS:
                 break
@@ -121,12 +127,18 @@ def learn(plan: CollapsedLog, tried: Sequence[Candidates], assumed: Collection[R
             if not kept.all():
                 everything = whole.only(np.ones_like(kept), dispersion)
                 prior = prior.with_demanded(everything.loglik(x), x)
+            # Near a probability of 0 the two tests can disagree for ever. What returns, stays.
+            has_left |= (earlier.spread > NOTHING) & (spread == NOTHING)
+            gains = np.where(has_left & (prior.spread > NOTHING), -np.inf, gains)
             is_settled = prior.is_near(earlier.spread, 0.1) and abs(np.log(change)) < 0.2
     return Learnt(model, prior.of(kept), x[kept], dispersion)
 
 
 def _first_prior(
-    parameters: Sequence[Parameters], tried: Sequence[Candidates], assumed: Collection[Role]
+    parameters: Sequence[Parameters],
+    tried: Sequence[Candidates],
+    assumed: Collection[Role],
+    least_gain: float,
 ) -> Prior:
     """With only the `assumed` families. Of the others it demands the least gain, and no odds."""
     family, groups = pd.factorize(pd.Series([one for own in parameters for one in own.group]))
@@ -135,7 +147,7 @@ def _first_prior(
     spread = np.select([is_optional, is_learnt], [NOTHING, 1.0], PRIOR_SD)
     terms = np.array([len(tried[one.part].families[one.family].terms) for one in groups])
     decisions = np.array([tried[one.part].cells.chosen.sum() for one in groups])
-    gains = np.where(is_optional, _LEAST_GAIN * terms * decisions, -np.inf)
+    gains = np.where(is_optional, least_gain * terms * decisions, -np.inf)
     place = {one: i for i, one in enumerate(groups)}
     needs = {i: place[one._replace(of_effects=False)] for one, i in place.items() if one.of_effects}
     scale = np.concatenate([own.scale for own in parameters])

@@ -66,7 +66,8 @@ class Prior:
             spread = np.where(prior.is_learnt & (prior.spread > NOTHING), updated, prior.spread)
             if prior.is_near(spread, precision):
                 optional = np.flatnonzero(is_optional & (spread > NOTHING)).tolist()
-                free = sorted({*optional} - {self.needs.get(f) for f in optional})
+                needed = {other for f, other in self.needs.items() if spread[f] > NOTHING}
+                free = (f for f in optional if f not in needed)
                 support = {f: prior._support(f, mean, covariance) for f in free}
                 if min(support.values(), default=0) >= 0:
                     break

@@ -28,6 +28,8 @@ _FEWEST_PER_CHAIN = 8
 _MOST_CHAINS, _MOST_STEPS = 256, 1_000_000
 # Of the numbers that are kept, at the first stride.
 _MOST_KEPT = 200_000_000
+# In nats for each decision and term. Ten times a fit's, since a step costs the cube of the terms.
+_LEAST_GAIN = 1e-3
 
 
 def posterior(
@@ -48,7 +50,8 @@ def posterior(
 
     Args:
         log: From `read_log`.
-        terms: The terms of the utility, as in `fit`.
+        terms: The terms of the utility, as in `fit`. By default its main terms, and the few
+            further families that matter most, shrunk as it shrinks them.
         effects: Whether questions differ, as in `fit`.
         pool: A column, such as "model", whose values each get their own coefficients, drawn
             towards one another. "none" or None treats all alike. "auto" is "model" if the log
@@ -70,7 +73,7 @@ def posterior(
     if not isinstance(acceptance, Real) or not 0 < acceptance < 1:
         raise InputError(f"acceptance is {acceptance!r}. Give a number between 0 and 1.")
     plan = design(log, terms, effects=effects, probabilities=probabilities)
-    plan = with_demanded(plan) if terms is None else plan
+    plan = with_demanded(plan, _LEAST_GAIN) if terms is None else plan
     layout = Layout.of(plan, as_pool(pool, terms, plan))
     with float64():
         size = Target.of_prior(layout.choices()).size
