@@ -12,7 +12,6 @@ from meanfield.kernels.effects import over_questions
 from meanfield.kernels.terms import Factor, parse
 from meanfield.plots.words import state_words
 
-_STAY = Factor("stay")
 _RAISES = "raises", "lowers"
 
 
@@ -40,18 +39,23 @@ class Coefficient:
 
 
 def explain(fit: Fit, log: Log) -> list[Coefficient]:
-    """Each of the default terms as a sentence, which claims a direction only if it is settled."""
+    """Each of the main terms as a sentence, which claims a direction only if it is settled."""
     kernel, found = fit.kernel, []
     has_own = kernel.effects is not None and kernel.effects["kind"] == "shifts"
     by_question = over_questions(kernel)[0] if has_own else None
-    terms = [set(parse(term)) for term in kernel.coefficients]
-    for term, row in fit.summary().iterrows():
+    summary = fit.summary()
+    is_shrunk = summary.get("shrunk", np.zeros(len(summary), bool))
+    main = summary[~is_shrunk]
+    terms, finer = ([set(parse(t)) for t in own.index] for own in (main, summary[is_shrunk]))
+    for term, row in main.iterrows():
         subject, (up, down), rest = _claim(parse(term), terms, log)
         estimate, low, high = values = row[["estimate", "low", "high"]].to_numpy(float)
         if is_settled := bool(low > 0 or high < 0):
             meaning = f"{subject[0].upper()}{subject[1:]} {up if estimate > 0 else down} {rest}."
         else:
             meaning = f"It is not settled whether {subject} {up} or {down} {rest}."
+        if any(set(parse(term)) < other for other in finer):
+            meaning += " Finer terms of the kernel modify this."
         span = _range(by_question.coefficients[term]) if by_question else None
         points = None
         if term == "share":
@@ -79,15 +83,10 @@ def _claim(
             subject = "hearing an answer from more of its neighbours"
             return subject, _RAISES, "an agent's odds of giving it"
         case [("stay", _)]:
-            by_state = any(_STAY in term and len(term) > 1 for term in terms)
-            held = baseline if by_state else "an answer"
-            return f"already holding {held}", _RAISES, "the odds of giving it again"
+            return "already holding an answer", _RAISES, "the odds of giving it again"
         case [("to", _)]:
             verbs = "favour", "disfavour"
             return "agents", verbs, f"{to} against {baseline} when every other term is 0"
-        case [("to", _), ("stay", _)]:
-            verbs = "cling more", "cling less"
-            return "agents", verbs, f"to {to} than to {baseline}"
         case [("to", _), factor]:
             rest = f"the odds of {to} against {baseline}"
             return _cause(factor, log), _RAISES, rest + _condition(factors, terms, log)
@@ -97,8 +96,6 @@ def _claim(
 
 
 def _cause(factor: Factor, log: Log) -> str:
-    if factor.name == "log_degree":
-        return "hearing more neighbours"
     if factor.level is None:
         return f"a higher {factor.name}"
     return f"having {factor.name} “{factor.level}” rather than {_reference(factor, log)}"

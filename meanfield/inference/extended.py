@@ -73,8 +73,9 @@ class Extension:
 
         shrunk = self.plan.shrunk[0].means
         matrix = block_diag(averaging(cells, shrunk), np.eye(len(held)))
-        summary = summarise(named, estimate.mapped(matrix), np.zeros(len(x)))
-        summary.loc[~free, summary.columns[1:]] = np.nan
+        is_shrunk = np.pad(shrunk > 0, (0, len(held)))
+        summary = summarise(named, estimate.mapped(matrix), np.zeros(len(x)), is_shrunk)
+        summary.loc[~free, summary.columns[1:].drop("shrunk", errors="ignore")] = np.nan
         further = np.arange(len(x)) >= len(cells.terms)
         summary.loc[further, "low"] = summary["low"][further].clip(lower=least)
         if (infinite := separated(cells, self.prior[~further] - shrunk)).any():

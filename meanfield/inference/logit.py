@@ -44,7 +44,7 @@ def fit_logit(
         )
     plan = with_demanded(plan) if terms is None else plan
     parts, pairs = plan.parts, zip(plan.parts, plan.shrunk, strict=True)
-    ridges = [ridge_precision(cells, float(penalty)) + shrunk.means for cells, shrunk in pairs]
+    ridges = [ridge_precision(cells, float(penalty)) + own.means for cells, own in pairs]
     estimates, priors = map(list, zip(*map(fit_pooled, parts, ridges), strict=True))
     needed = [prior - asked for prior, asked in zip(priors, ridges, strict=True)]
     rules = ["transitions", *["first answers"] * plan.has_initial]
@@ -61,8 +61,8 @@ def fit_logit(
         states, parts[0], estimates[0], initial=initial, effects=found, **plan.notes()
     )
     sampled = len(plan.questions) if few and not fixed else None
-    averaged = estimates[0].mapped(averaging(parts[0], plan.shrunk[0].means))
-    summary = summarise(parts[0], averaged, needed[0], sampled)
+    averaged = estimates[0].mapped(averaging(parts[0], shrunk := plan.shrunk[0].means))
+    summary = summarise(parts[0], averaged, needed[0], shrunk > 0, sampled)
     return Fit(kernel, float(estimates[0].loglik / parts[0].worth), summary)
 
 

@@ -16,6 +16,7 @@ from meanfield.inference.design import CollapsedLog, Shrunk, cells_of, openings,
 from meanfield.inference.hierarchy import FewQuestions, Hierarchy, ManyQuestions, Parameters
 from meanfield.inference.newton import Quadratic, inverse, threads_for
 from meanfield.inference.pooled import PRIOR_SD
+from meanfield.inference.questions import question_column
 from meanfield.inference.shrinkage import NOTHING, Prior
 
 # Each step of Newton's method costs a part's cells × states × the square of its terms.
@@ -25,6 +26,8 @@ _LEAST_SPREAD = 0.25
 # A family must reach odds of 20 to 1. However long the log, each of its terms must also gain so
 # many nats on each decision, which is to move its probabilities by under one point.
 _LOG_ODDS, _LEAST_GAIN = 3.0, 1e-4
+# With more, it is the least gain that decides, so a fit chooses its families on a sample.
+_ENOUGH_CELLS, _ENOUGH_QUESTIONS = 20_000, 100
 _ROUNDS = 12
 
 
@@ -56,38 +59,39 @@ class Learnt(NamedTuple):
 
 def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> CollapsedLog:
     """A design of the main terms, with any further families that the log demands."""
-    tried = candidates(plan, study_traits(plan.log))
+    sample = _sample(plan)
+    tried = candidates(sample, study_traits(plan.log))
     if all(len(part.families) == 1 for part in tried):
         return plan
-    model, prior, _, dispersion = learn(plan, tried, ["main"], least_gain)
+    model, prior, _, dispersion = learn(sample, tried, ["main"], least_gain)
     if all(main.terms == kept.terms for main, kept in zip(plan.parts, model.parts, strict=True)):
         return plan
     parts, shrunk = [], []
-    for i, (means, effects) in enumerate(model.by_term(prior.precision, np.inf)):
-        is_shrunk = np.arange(len(means)) >= len(plan.parts[i].terms)
+    pieces = plan.parts, _rows(plan), model.parts, model.by_term(prior.precision, np.inf)
+    for main, rows, kept, (means, effects) in zip(*pieces, strict=True):
+        is_shrunk = np.arange(len(means)) >= len(main.terms)
         shrunk.append(Shrunk(means * is_shrunk, np.where(is_shrunk, effects[0], 0)))
-        parts.append(tried[i].cells.with_terms(model.parts[i].terms).tempered(dispersion))
+        parts.append(_collapsed(plan, main, rows, kept.terms).tempered(dispersion))
     return dataclasses.replace(plan, parts=parts, shrunk=shrunk)
 
 
 def candidates(plan: CollapsedLog, traits: Sequence[str]) -> list[Candidates]:
     """For each part of a design of the main terms, as many families as there is room for."""
-    states, moves, found = plan.log.states, plan.stored, []
+    moves, found = plan.stored, []
     amounts = [name for name in ("u", *traits) if name in moves and is_amount(moves[name])]
     centres = {name: float(moves[name].mean()) for name in amounts}
-    firsts = stored_decisions(plan.log)[1]
-    tables = moves, openings(plan.log, firsts, plan.parts[0], plan.questions)
-    for i, (main, rows) in enumerate(zip(plan.parts, tables, strict=False)):
+    for i, (main, rows) in enumerate(zip(plan.parts, _rows(plan), strict=True)):
         own, terms = [Family("main", main.terms)], list(main.terms)
-        room = min(_MOST_TERMS, np.sqrt(_MOST_WORK / main.chosen.size))
-        for family in families(rows, states, traits, social=not i):
+        size = min(len(main.chosen), len(rows)) * len(plan.log.states)
+        room = min(_MOST_TERMS, np.sqrt(_MOST_WORK / size))
+        for family in families(rows, plan.log.states, traits, social=not i):
             most = min(room, _MOST_DETAIL) if family.role == "detail" else room
             if len(terms) + len(family.terms) <= most:
                 own.append(family)
                 terms += family.terms
-        soft = main.prompts is not None
-        cells = cells_of(rows, terms, states, plan.questions, soft) if own[1:] else main
-        found.append(Candidates(cells, own, _centring(terms, centres)))
+        found.append(
+            Candidates(_collapsed(plan, main, rows, terms), own, _centring(terms, centres))
+        )
     return found
 
 
@@ -132,6 +136,32 @@ def learn(
             gains = np.where(has_left & (prior.spread > NOTHING), -np.inf, gains)
             is_settled = prior.is_near(earlier.spread, 0.1) and abs(np.log(change)) < 0.2
     return Learnt(model, prior.of(kept), x[kept], dispersion)
+
+
+def _sample(plan: CollapsedLog) -> CollapsedLog:
+    """With some of a long log's questions or rows. Its `parts` stay those of the whole."""
+    every, moves = -(-len(plan.parts[0].chosen) // _ENOUGH_CELLS), plan.stored
+    if plan.questions and not plan.are_few:
+        questions = plan.questions[:: max(min(every, len(plan.questions) // _ENOUGH_QUESTIONS), 1)]
+        return dataclasses.replace(plan, questions=questions)
+    return (
+        dataclasses.replace(plan, stored=moves.sample(frac=1 / every, random_state=0))
+        if every > 1
+        else plan
+    )
+
+
+def _rows(plan: CollapsedLog) -> list[pd.DataFrame]:
+    """Those of each part."""
+    firsts = openings(plan.log, stored_decisions(plan.log)[1], plan.parts[0], plan.questions)
+    tables = [plan.stored, firsts][: len(plan.parts)]
+    if plan.questions and not plan.are_few:
+        return [rows[rows[question_column(rows)].isin(plan.questions)] for rows in tables]
+    return tables
+
+
+def _collapsed(plan: CollapsedLog, like: Cells, rows: pd.DataFrame, terms: Sequence[str]) -> Cells:
+    return cells_of(rows, terms, plan.log.states, plan.questions, like.prompts is not None)
 
 
 def _first_prior(

@@ -79,7 +79,11 @@ def report_separation(cells: Cells, prior: np.ndarray, what: str) -> None:
 
 
 def summarise(
-    cells: Cells, estimate: LogitEstimate, prior: np.ndarray, questions: int | None = None
+    cells: Cells,
+    estimate: LogitEstimate,
+    prior: np.ndarray,
+    is_shrunk: np.ndarray,
+    questions: int | None = None,
 ) -> pd.DataFrame:
     """The table that `Fit.summary` returns. `questions` counts a few that stand for others."""
     error = np.sqrt(np.diag(estimate.total(cells)))
@@ -95,6 +99,8 @@ def summarise(
         columns["clustered_error"] = np.sqrt(np.diag(estimate.sandwich + estimate.from_prior))
     if (infinite := separated(cells, prior)).any():
         columns["separated"] = infinite
+    if is_shrunk.any():
+        columns["shrunk"] = is_shrunk
     return pd.DataFrame(columns, index=pd.Index(cells.terms, name="term"))
 
 

@@ -46,7 +46,7 @@ def test_a_step_in_u_is_forecast_and_fitted_at_every_logged_value():
 
 
 def test_a_step_is_found_where_no_value_of_u_recurs():
-    log = mf.read_log(decisions(step, u=np.linspace(-2, 2, 10**6)))
+    log = mf.read_log(decisions(step, 50_000, u=np.linspace(-2, 2, 10**6)))
     found = right(mf.fit(log).kernel, [2] * 4, np.array([-1.5, 0, 1.2, 1.8]))
     np.testing.assert_allclose(found, expit([-2, -2, 2, 2]), atol=0.04)
 
@@ -106,3 +106,10 @@ def test_agents_who_ignore_each_other_show_no_conformity_beside_a_step():
     assert mf.fit(log, ["to=T", "stay", "share", "to=T*u"]).summary().loc["share", "low"] > 0.3
     found = mf.fit(log).summary().loc["share"]
     assert abs(found["estimate"]) < 2.5 * found["std_error"] < 0.35
+
+
+def test_a_bend_is_found_among_many_questions_from_a_sample_of_them():
+    ease = np.random.default_rng(1).normal(size=3000)
+    table = decisions(lambda t: majority(t) + ease[t["question"]], 40_000, question=range(3000))
+    kernel = mf.fit(mf.read_log(table.assign(run=table["question"]))).kernel
+    np.testing.assert_allclose(right(kernel, range(5)), expit([-2, -2, 0, 2, 2]), atol=0.03)

@@ -12,6 +12,7 @@ from meanfield.analyses.responses import explain
 from meanfield.plots.words import some_of
 from meanfield.report import wording
 from meanfield.report.outlook import trace
+from tests.inference.test_bends import decisions, majority
 from tests.report.logs import collected, followers
 
 
@@ -29,19 +30,25 @@ def study(tmp_path_factory):
 def test_no_direction_is_claimed_where_the_interval_includes_zero(study):
     fit, log = study
     said = explain(with_intervals(fit, -0.01, 5), log)
-    assert len(said) == len(fit.kernel.coefficients)
+    assert [effect.term for effect in said] == [*fit.summary().query("not shrunk").index]
     assert all(effect.meaning.startswith("It is not settled whether") for effect in said)
 
 
 def test_a_term_is_worded_against_its_baselines(study):
     fit, log = study
     said = {effect.term: effect.meaning for effect in explain(with_intervals(fit, -2, -1), log)}
-    assert said["stay"] == "Already holding “don't know” lowers the odds of giving it again."
-    assert said["to=H*stay"] == "Agents cling less to a wrong answer than to “don't know”."
+    assert said["stay"] == "Already holding an answer lowers the odds of giving it again."
     assert said["to=T*context=supporting"].startswith(
         "Having context “supporting” rather than “irrelevant” lowers the odds of a right answer "
         "against “don't know”"
     )
+
+
+def test_only_the_main_terms_are_worded_and_they_say_when_others_modify_them():
+    log = mf.read_log(decisions(majority))
+    said = {effect.term: effect.meaning for effect in explain(mf.fit(log), log)}
+    assert list(said) == ["to=T", "stay", "share"]
+    assert ["Finer terms" in meaning for meaning in said.values()] == [False, False, True]
 
 
 @pytest.mark.parametrize(("share", "verb"), [(3, "raises"), (-3, "lowers")])
