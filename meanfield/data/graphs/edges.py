@@ -178,7 +178,9 @@ def _require_direction(name: str, edges: pd.DataFrame, is_returned: np.ndarray) 
         cause = "only some of the edges say whether they are directed"
     elif is_returned.any():
         runs = edges.get("run", pd.Series(0, edges.index))
-        if (one_way := runs[~runs.isin(runs[is_returned].unique())]).empty:
+        one_way = runs[~runs.isin(runs[is_returned].unique())]
+        # Where most runs have edges of both kinds, the rest are one-way by chance.
+        if one_way.empty or runs[~is_returned].nunique() > 2 * one_way.nunique():
             return
         cause = f'in run "{one_way.iloc[0]}" {cause}'
     raise InputError(
