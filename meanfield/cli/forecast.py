@@ -8,7 +8,7 @@ import typer
 
 from meanfield.cli import logs, scenario
 from meanfield.cli.options import EdgeOptions, with_options
-from meanfield.cli.output import JsonOption, print_json, print_table, spinner
+from meanfield.cli.output import JsonOption, print_check, print_json, print_table, spinner
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.notices import once_each
 from meanfield.kernels.shelf import on_shelf
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from meanfield.data.graphs.wiring import Wiring
-    from meanfield.data.logs import Log
 
 
 @with_options
@@ -50,11 +49,15 @@ def forecast(
     nodes: scenario.NodesOption = None,
     trait: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME=VALUE", help="From a log: give every agent this trait. Repeatable."
-        ),
+        typer.Option(metavar="NAME=VALUE", help="Give every agent this trait. Repeatable."),
     ] = None,
     stubborn: scenario.StubbornOption = None,
+    among: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="Count only the agents with this trait. Repeatable."
+        ),
+    ] = None,
     edges: logs.EdgesOption = None,
     states: logs.StatesOption = None,
     columns: logs.ColumnsOption = None,
@@ -77,6 +80,7 @@ def forecast(
     scenario.check_outputs(out, plot)
     with spinner("Forecasting"), once_each():
         from meanfield.cli import outlooks
+        from meanfield.cli.plan_options import parse_pairs
 
         # With the log's edges too, --undirected is for whichever does not state its direction.
         has_edges = edges not in (None, "complete")
@@ -86,6 +90,7 @@ def forecast(
         asked = outlooks.ForecastOptions(
             _times(times), u, scenario.parse_start(start), clock, question, stubborn, replicas, seed
         )
+        asked = asked._replace(among=parse_pairs(among or [], "--among"))
         if not _is_kernel(kernel):
             if by_agent or closure:
                 option = "--by-agent" if by_agent else "--closure"
@@ -93,21 +98,26 @@ def forecast(
             log = logs.open_log(
                 kernel, edges, states, columns, leading_wrong, reading if has_edges else None
             )
-            wiring = _with_traits(scenario.open_wiring(*network), trait or [], log)
+            wiring = _with_traits(scenario.open_wiring(*network), trait or [], log.traits)
             made = outlooks.from_log(log, wiring, asked)
-        elif edges or states or columns or leading_wrong or trait:
+        elif edges or states or columns or leading_wrong:
             raise InputError(f"{kernel} is a kernel. Leave out the options that describe a log.")
         elif by_agent and closure:
             raise InputError("--by-agent has equations of its own. Leave out --closure.")
         else:
             opened = scenario.open_kernel(kernel, question, whole=True)
-            given = opened, scenario.open_wiring(*network), asked
+            read = [
+                *(opened.ranges or {}).get("traits", ()),
+                *getattr(opened.options, "traits", ()),
+            ]
+            given = opened, _with_traits(scenario.open_wiring(*network), trait or [], read), asked
             made = outlooks.by_agent(*given) if by_agent else outlooks.from_kernel(*given, closure)
     scenario.write_outputs(made.table, made.draw, out, plot)
     if json:
-        print_json(made.about | {"forecast": made.table})
+        print_json(made.about | {"forecast": made.table, "check": made.check})
     else:
         print_table(made.table[made.shown].round(3), made.heading)
+        print_check(made.check)
 
 
 def _is_kernel(path: Path) -> bool:
@@ -123,14 +133,14 @@ def _is_kernel(path: Path) -> bool:
     return is_object and any(key in head for key in (b'"states":', b'"coefficients"'))
 
 
-def _with_traits(wiring: "Wiring", texts: list[str], log: "Log") -> "Wiring":
+def _with_traits(wiring: "Wiring", texts: list[str], known: list[str]) -> "Wiring":
     """The network, with the values of --trait in place of its own."""
     from meanfield.cli.plan_options import parse_pairs
 
     table = wiring.attributes.reindex(range(len(wiring.agents)))
     for name, value in parse_pairs(texts, "--trait").items():
-        if name not in log.traits:
-            hint = suggestion(name, log.traits)
+        if name not in known:
+            hint = suggestion(name, known)
             raise InputError(f'--trait names "{name}", which is no trait in the log. {hint}')
         table[name] = value
     return replace(wiring, attributes=table) if texts else wiring

@@ -17,7 +17,7 @@ from meanfield.dynamics.frames import state_columns
 from meanfield.dynamics.scenario import Scenario
 from meanfield.dynamics.trajectory import Trajectory
 from meanfield.forecasting.dealing import usual_deals
-from meanfield.forecasting.forecast import forecast, forecast_scenario, scenario_of
+from meanfield.forecasting.forecast import forecast
 from meanfield.forecasting.forecaster import by_equations
 from meanfield.forecasting.result import Forecast
 from meanfield.forecasting.roles import rules_used, traits_read
@@ -42,6 +42,7 @@ class ForecastOptions(NamedTuple):
     stubborn: str | None
     replicas: int | None
     seed: int
+    among: dict[str, str] | None = None
 
 
 class ForecastTable(NamedTuple):
@@ -52,6 +53,7 @@ class ForecastTable(NamedTuple):
     heading: str
     shown: list[str]
     draw: Callable[["Axes | None"], "Figure"]
+    check: pd.DataFrame | None = None
 
 
 def from_log(log: Log, wiring: Wiring, asked: ForecastOptions) -> ForecastTable:
@@ -60,8 +62,10 @@ def from_log(log: Log, wiring: Wiring, asked: ForecastOptions) -> ForecastTable:
     lead = f"At u = {made.u:g}, on" if made.u or "u" in log.compact(["u"])[0] else "On"
     heading = f"{made}\n\n{lead} the {made.clock} clock. low, high: where 90% of runs fall."
     about = {"states": made.states, "clock": made.clock, "u": made.u, "error": made.error}
-    shown = [name for name in table if not name.startswith("consensus")]
-    return ForecastTable(about, table, heading, shown, made.plot)
+    shown = [name for name in table if not name.startswith(("consensus", "plurality_"))]
+    if (made.plurality == made.majority).all():
+        shown.remove("plurality")
+    return ForecastTable(about, table, heading, shown, made.plot, made.check)
 
 
 def from_kernel(
@@ -75,35 +79,39 @@ def from_kernel(
     )
     lead, columns = f"on the {path.clock} clock. share:", {"time": asked.times}
     if asked.replicas == 0:
+        _refuse_among(asked)
         columns |= state_columns("share", states, path.shares)
         heading = at_u(kernel, u, f"{lead} from {equations}, unchecked by simulated runs.")
         about = _about(path, u) | {"method": path.method}
         return ForecastTable(about, pd.DataFrame(columns), heading, [*columns], path.plot)
-    start, times, seed = asked.start, asked.times, asked.seed
-    scenario = scenario_of(kernel, wiring, start, times, u, asked.clock, asked.stubborn)
-    ensemble, deals = Ensemble.of(kernel, asked.question, seed), usual_deals(kernel, wiring, start)
-    made = forecast_scenario(ensemble, scenario, deals, asked.replicas, seed)
+    made = forecast(kernel, wiring, **asked._replace(u=u)._asdict())
     for name, values in zip(("share", "low", "high"), (made.shares, *made.band()), strict=True):
         columns |= state_columns(name, states, values)
-    columns |= {"majority": made.majority} | state_columns("equations", states, path.shares)
+    columns["majority"] = made.majority
     lines = [
         at_u(kernel, u, f"{lead} the mean of simulated runs (standard error {made.error:.0e})."),
         "low, high: where 90% of the runs fall.",
         f"majority: the chance that more than half the agents are in {states[0]}.",
-        f"equations: the shares by {equations}.",
     ]
+    about = _about(path, u) | {"error": made.error, "method": "simulation"}
+    # Programs read the runs' mean from files by this name too.
+    extra = state_columns("simulated", states, made.shares) | {"plurality": made.plurality}
+    if asked.among:
+        table = pd.DataFrame(columns | extra)
+        return ForecastTable(about, table, "\n".join(lines), [*columns], made.plot, made.check)
+    columns |= state_columns("equations", states, path.shares)
+    lines.append(f"equations: the shares by {equations}.")
     if (apart := np.abs(path.shares - made.shares).max()) > _APART + 3 * made.error:
         lines.append(f"Here the equations are up to {apart:.2f} from the runs. Go by the runs.")
-    # Programs read the runs' mean from files by this name too.
-    table = pd.DataFrame(columns | state_columns("simulated", states, made.shares))
-    about = _about(path, u) | {"error": made.error, "method": "simulation"}
-    return ForecastTable(about, table, "\n".join(lines), [*columns], partial(_draw, made, path))
+    table, draw = pd.DataFrame(columns | extra), partial(_draw, made, path)
+    return ForecastTable(about, table, "\n".join(lines), [*columns], draw, made.check)
 
 
 def by_agent(kernel: AbstractKernel, wiring: Wiring, asked: ForecastOptions) -> ForecastTable:
     """The mean field that knows who hears whom."""
     if asked.replicas:
         raise InputError("--by-agent simulates nothing. Leave out --replicas.")
+    _refuse_among(asked)
     (path, u), last = _solved(kernel, wiring, asked, "per-agent", 1e-3), asked.times.argmax()
     chances = state_columns("chance", kernel.states, path.by_class[last])
     table = pd.DataFrame({"agent": wiring.agents} | chances)
@@ -126,6 +134,13 @@ def _solved(
     return by_equations(
         Ensemble.at_estimate(kernel, asked.question), scenario, closure, tolerance
     ), u
+
+
+def _refuse_among(asked: ForecastOptions) -> None:
+    if asked.among:
+        raise InputError(
+            "--among needs simulated runs. Leave it out, or --replicas and --by-agent."
+        )
 
 
 def _about(path: Trajectory, u: float) -> dict[str, object]:

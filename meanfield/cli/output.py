@@ -16,6 +16,8 @@ from meanfield.data.shown import shortened, visible
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_CONDITIONS = 8
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 # Every row is padded to the longest cell.
 _LONGEST_CELL = 250
@@ -129,3 +131,16 @@ def _plain(value: object) -> object:
     if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
         return None
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def print_check(check: "pd.DataFrame | None") -> None:
+    """How well a model reproduced its own log, in each condition's last round."""
+    if check is not None and len(check):
+        conditions = list(check.columns[: check.columns.get_loc("runs")])
+        last = check.groupby(conditions, dropna=False).tail(1)
+        title = "\nThe first state's share in the log's own runs, and as the model runs them anew"
+        if len(last) > _MOST_CONDITIONS:
+            title += f" (the {_MOST_CONDITIONS} furthest apart, of {len(last)})"
+            apart = (last["observed"] - last["predicted"]).abs()
+            last = last.loc[apart.nlargest(_MOST_CONDITIONS).index]
+        print_table(last.round(3), f"{title}:")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from meanfield.cli import scenario, searches
-from meanfield.cli.output import print_json, print_table, spinner
+from meanfield.cli.output import print_check, print_json, print_table, spinner
 from meanfield.cli.plan_options import Shared
 from meanfield.data.errors import InputError, notice
 from meanfield.data.notices import ignoring, once_each
@@ -45,6 +45,7 @@ def deliver(shared: Shared, kernel: Path, make: Callable[[Any, Any], "AbstractPl
             _print_options(plan)
         if hasattr(plan, "outcomes"):
             _print_outcomes(plan.outcomes)
+        print_check(plan.check)
     scenario.write_outputs(_to_save(plan, table), plan.plot, shared.out, shared.plot)
     if shared.save_graph:
         searches.save_graph(next(iter(plan.settings().values()))["graph"], shared.save_graph)

@@ -14,3 +14,9 @@ def check_measure(measure: object) -> None:
 def measured(shares: np.ndarray, measure: str) -> np.ndarray:
     """Runs' last shares, or for a majority 1 where that is more than half, and ½ for a tie."""
     return (shares > 0.5) + (shares == 0.5) / 2 if measure == "majority" else shares
+
+
+def leads(votes: np.ndarray) -> np.ndarray:
+    """1 where the first along the last axis has the most votes. A tie is shared, and none is 0."""
+    is_top = (votes == votes.max(-1, keepdims=True)) & (votes > 0)
+    return is_top[..., 0] / np.maximum(is_top.sum(-1), 1)

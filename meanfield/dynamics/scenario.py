@@ -67,6 +67,7 @@ class Scenario:
         times: When to report, in the caller's order.
         is_traced: Whether this is inside the caller's `jit`, `vmap` or `grad`.
         agents: None if only the population is known.
+        elapsed: The rounds before the start, which matter to agents who change over time.
     """
 
     population: Population
@@ -76,6 +77,7 @@ class Scenario:
     times: Float[np.ndarray, " time"]
     is_traced: bool
     agents: AgentGraph | None = None
+    elapsed: int = 0
 
     @classmethod
     def on_population(

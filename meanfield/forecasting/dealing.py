@@ -38,6 +38,18 @@ def usual_deals(
     return Deals(profiles, shares, mixes, change)
 
 
+def with_option_traits(
+    kernel: AbstractKernel, wiring: Wiring, given: Mixes | None
+) -> tuple[Wiring, Mixes | None]:
+    """The network with those of `given` that only the kernel's `options` read, and the rest."""
+    if kernel.options is None or not isinstance(given, Mapping):
+        return wiring, given
+    for name in (name for name in given if name in kernel.options.traits):
+        mix = _as_mix(given[name], name)
+        wiring = Deals(tuple({name: x} for x in mix), tuple(mix.values())).evenly(wiring)
+    return wiring, {name: mix for name, mix in given.items() if name not in kernel.options.traits}
+
+
 def as_change(trait: Profile) -> Profile:
     """Check the attributes that a plan is to hand out."""
     is_plain = isinstance(trait, Mapping) and all(map(_is_value, trait.values()))

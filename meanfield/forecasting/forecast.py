@@ -1,7 +1,9 @@
 """From a log straight to what a network will do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,34 +13,39 @@ from meanfield.data.errors import InputError, notice
 from meanfield.data.graphs.wiring import Graph, Wiring, read_wiring
 from meanfield.data.logs import Log, read_log
 from meanfield.data.logs.roles import STUBBORN
-from meanfield.data.notices import ignoring
+from meanfield.data.notices import ignoring, once_each
 from meanfield.data.tables import Table, require_column
 from meanfield.dynamics.arguments import (
     Numbers,
     Start,
     as_numbers,
     as_whole,
-    check_runs,
-    state_index,
 )
 from meanfield.dynamics.extrapolation import usual_u
 from meanfield.dynamics.scenario import ControlLike, Scenario
 from meanfield.dynamics.stubborn import Stubborn
-from meanfield.forecasting.forecaster import Forecaster
-from meanfield.forecasting.logged_traits import logged_traits
-from meanfield.forecasting.result import Forecast
+from meanfield.forecasting.among import Among
+from meanfield.forecasting.dealing import usual_deals
+from meanfield.forecasting.designs import Effort, held_states, runs_of
+from meanfield.forecasting.forecaster import AnyForecaster, forecaster_of
+from meanfield.forecasting.logged_traits import logged_traits, note_blanks
+from meanfield.forecasting.option_forecaster import OptionForecaster
+from meanfield.forecasting.result import Forecast, joined
 from meanfield.forecasting.roles import Deals, cast
 from meanfield.inference.design import stored_decisions
 from meanfield.inference.earliest import earliest_states
 from meanfield.inference.ensemble import learn_ensemble
+from meanfield.inference.notes import ranges
+from meanfield.inference.options.fit import OptionFit
+from meanfield.inference.result import Fit
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.ensemble import Ensemble
 from meanfield.kernels.logit import Logit
 
 
 def forecast(
-    log: Log,
-    graph: Graph | int,
+    log: Log | Fit | AbstractKernel,
+    graph: Graph | int | Sequence[Graph | int],
     times: Numbers,
     *,
     u: ControlLike | None = None,
@@ -47,6 +54,7 @@ def forecast(
     clock: str | None = None,
     stubborn: Stubborn = None,
     nodes: Table | None = None,
+    among: Among | None = None,
     probabilities: bool = True,
     replicas: int | None = None,
     seed: int = 0,
@@ -57,8 +65,9 @@ def forecast(
     questions. So its bands allow for uncertainty in the kernel, for the question, and for chance.
 
     Args:
-        log: From `read_log`.
-        graph: Anything `simulate` takes, or a number of agents who all hear each other.
+        log: From `read_log`. To learn only once for many forecasts, give its `fit`, or a kernel.
+        graph: Anything `simulate` takes, or a number of agents who all hear each other. A list of
+            them gives one forecast, for a graph that is drawn from the list.
         times: When to report: in rounds, or in updates per agent.
         u: The control: a number or a function of time. By default the middle of the log's range.
         start: As in `simulate`. By default, agents answer first as those of the log did.
@@ -66,34 +75,102 @@ def forecast(
         clock: `"node"`, `"edge"` or `"rounds"`. By default the log's own, else `"node"`.
         stubborn: Agents who speak and never change, as in `simulate`.
         nodes: A table of node attributes.
+        among: Count only the agents with these traits, as in `{"role": "honest"}`.
         probabilities: Learn from the model's own probabilities, where the log has them.
         replicas: About how many runs to simulate in all. By default, fewer for a larger network.
         seed: One seed gives one result on one kind of device.
     """
-    log, wiring, seed = _with_a_choice(log), wiring_of(graph, nodes), as_whole(seed, "seed", 0)
-    moves = stored_decisions(log)[0]
-    require_column(moves, "from", "A forecast needs agents who answer more than once.")
-    traits, deals = logged_traits(log, wiring)
-    if stubborn is None and STUBBORN in traits:
-        stubborn = {}  # a trait that the kernels read
-    _check_u(u, moves)
-    _check_before_fitting(log, wiring, start, times, u, clock, stubborn, replicas)
+    if u is not None and not callable(u) and as_numbers(u, "u").ndim:
+        raise InputError("forecast takes one u. Call it once for each, or use sweep.")
+    wirings = [wiring_of(one, nodes) for one in _as_graphs(graph)]
+    request = Request(wirings, times, u, start, clock, stubborn, question)
+    effort = Effort(replicas=replicas, seed=as_whole(seed, "seed", 0), among=among)
+    source = log.kernel if isinstance(log, Fit) else log
+    with once_each():
+        if isinstance(source, AbstractKernel):
+            return forecast_kernel(source, request, **effort)
+        return forecast_log(source, request, probabilities, **effort)
 
+
+class Request(NamedTuple):
+    """The arguments of `forecast` that make its scenarios, once the kernel is known.
+
+    Attributes:
+        elapsed: The rounds that a run had made before `start`.
+    """
+
+    wirings: Sequence[Wiring]
+    times: Numbers
+    u: ControlLike | None
+    start: Start
+    clock: str | None
+    stubborn: Stubborn
+    question: object = None
+    elapsed: int = 0
+
+    def scenarios(self, kernel: AbstractKernel) -> list[Scenario]:
+        given = self.start, self.times, self.u, self.clock, self.stubborn
+        made = (scenario_of(kernel, wiring, *given) for wiring in self.wirings)
+        return [replace(scenario, elapsed=self.elapsed) for scenario in made]
+
+
+def forecast_log(
+    log: Log, request: Request, probabilities: bool = True, **effort: Unpack[Effort]
+) -> Forecast:
+    """Over the real options if the log has those, and else over its states."""
+    log, question, seed = _with_a_choice(log), request.question, effort.get("seed", 0)
+    moves = _moves(log, request.u)
+    _check_before_fitting(log, request, effort.get("replicas"))
+    fitted = OptionFit.of(log, seed) if Clock.of(request.clock or log.clock).in_rounds else None
+    if fitted is not None and fitted().for_question(question) is not None:
+        note_blanks(fitted.panel.agents, request.wirings[0])
+        kernel = Logit(
+            log.states, {}, clock=log.clock, ranges=ranges(log, moves, []), options=fitted
+        )
+        return forecast_kernel(kernel, request, **effort)
+
+    traits, deals = logged_traits(log, request.wirings[0])
+    if request.stubborn is None and STUBBORN in traits:
+        request = request._replace(stubborn={})  # a trait that the kernels read
     ensemble = learn_ensemble(
         log, traits, question=question, probabilities=probabilities, seed=seed
     )
-    if start is None and ensemble.kernels.initial is None:
-        start = _earliest_shares(log, moves)
-    scenario = scenario_of(ensemble.kernels, wiring, start, times, u, clock, stubborn)
-    return forecast_scenario(ensemble, scenario, deals, replicas, seed)
+    if request.start is None and ensemble.kernels.initial is None:
+        request = request._replace(start=_earliest_shares(log, moves))
+    scenarios = request.scenarios(ensemble.kernels)
+    return forecast_scenarios(ensemble, scenarios, [deals] * len(scenarios), **effort)
 
 
-def forecast_scenario(
-    ensemble: Ensemble, scenario: Scenario, deals: Deals, replicas: int | None, seed: int
+def forecast_kernel(kernel: AbstractKernel, request: Request, **effort: Unpack[Effort]) -> Forecast:
+    """With the uncertainty that the kernel records."""
+    scenarios = request.scenarios(kernel)
+    options = kernel.options and kernel.options.for_question(request.question)
+    if options is not None and scenarios[0].clock.in_rounds:
+        return _run(OptionForecaster(kernel, options, scenarios, **effort))
+    deals = [usual_deals(kernel, wiring, request.start) for wiring in request.wirings]
+    ensemble = Ensemble.of(kernel, request.question, effort.get("seed", 0))
+    return forecast_scenarios(ensemble, scenarios, deals, **effort)
+
+
+def forecast_scenarios(
+    ensemble: Ensemble,
+    scenarios: Sequence[Scenario],
+    deals: Sequence[Deals],
+    **effort: Unpack[Effort],
 ) -> Forecast:
-    """Run the scenario as it is, with the traits that its agents lack dealt anew in each run."""
-    roles = cast(ensemble.kernels, scenario, deals)
-    forecaster = Forecaster(ensemble, scenario, roles, replicas=replicas, seed=seed)
+    """Run each scenario as often, with the traits that its agents lack dealt anew in each run."""
+    if len(scenarios) > 1:
+        k = len(ensemble.kernels.states)
+        runs = min(runs_of(scenario, effort.get("replicas"), k) for scenario in scenarios)
+        effort["replicas"] = max(runs // len(scenarios), 1)
+    made = []
+    for stream, (scenario, own) in enumerate(zip(scenarios, deals, strict=True)):
+        roles, effort["stream"] = cast(ensemble.kernels, scenario, own), stream
+        made.append(_run(forecaster_of(ensemble, scenario, roles, **effort)))
+    return joined(made)
+
+
+def _run(forecaster: AnyForecaster) -> Forecast:
     forecaster.note_extrapolation()
     return forecaster()
 
@@ -127,31 +204,34 @@ def _is_per_class(start: Start) -> bool:
     return any(np.iterable(part) and not isinstance(part, str) for part in parts)
 
 
-def _check_u(u: ControlLike | None, moves: pd.DataFrame) -> None:
-    if u is not None and not callable(u) and as_numbers(u, "u").ndim:
-        raise InputError("forecast takes one u. Call it once for each, or use sweep.")
+def _as_graphs(graph: Any) -> Sequence[Graph | int]:
+    """A list of pairs, or of a matrix's rows, is one graph."""
+    if not isinstance(graph, list | tuple | range) or any(
+        isinstance(x, list | tuple) for x in graph
+    ):
+        return [graph]
+    if not graph:
+        raise InputError("graph is an empty list. Give at least one network or size.")
+    return [graph] if any(isinstance(x, np.ndarray) and x.ndim == 1 for x in graph) else graph
+
+
+def _moves(log: Log, u: ControlLike | None) -> pd.DataFrame:
+    moves = stored_decisions(log)[0]
+    require_column(moves, "from", "A forecast needs agents who answer more than once.")
     if u is not None and "u" not in moves and (callable(u) or u != 0):
         notice('The log has no column "u", so u changes nothing in this forecast.')
+    return moves
 
 
-def _check_before_fitting(
-    log: Log,
-    wiring: Wiring,
-    start: Start,
-    times: Numbers,
-    u: ControlLike | None,
-    clock: str | None,
-    stubborn: Stubborn,
-    replicas: int | None,
-) -> None:
+def _check_before_fitting(log: Log, request: Request, replicas: int | None) -> None:
     """Try the arguments on a blank kernel. Only a start for each class must wait for the fit."""
-    blank, start = Logit(log.states, {}, clock=log.clock), None if _is_per_class(start) else start
+    blank = Logit(log.states, {}, clock=log.clock)
     with ignoring():
-        scenario = scenario_of(blank, wiring, start, times, u, clock, stubborn)
-    for state in filter(None, scenario.population.stubborn):
-        state_index(state, log.states, STUBBORN)
-    if replicas is not None:
-        check_runs(as_whole(replicas, "replicas", 1), len(wiring.agents), scenario.times.max())
+        own = request._replace(start=None) if _is_per_class(request.start) else request
+        scenarios = own.scenarios(blank)
+    for scenario in scenarios:
+        held_states(scenario, log.states)
+        runs_of(scenario, replicas, len(log.states))
 
 
 def _with_a_choice(log: Log) -> Log:

@@ -1,50 +1,44 @@
 """The forecaster: an ensemble run on a scenario, for `forecast`, the plans and the report alike."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import Unpack
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from meanfield.data.errors import SolverError
-from meanfield.data.graphs.wiring import Wiring
+from meanfield.data.logs.roles import STUBBORN
 from meanfield.dynamics.accuracy import OVERFLOW
-from meanfield.dynamics.arguments import as_whole, check_kept, check_runs, state_index
+from meanfield.dynamics.arguments import as_whole
 from meanfield.dynamics.batches import Batched
 from meanfield.dynamics.controls import Control
-from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.process.chain import edges_followed
 from meanfield.dynamics.scenario import Scenario, no_start
 from meanfield.dynamics.setting import BatchMember
 from meanfield.dynamics.solve import solve_scenario
 from meanfield.dynamics.trajectory import Trajectory
 from meanfield.forecasting import stages
+from meanfield.forecasting.among import Among, counted
+from meanfield.forecasting.designs import (
+    Design,
+    Effort,
+    held_states,
+    limits_of,
+    note_unlike_the_log,
+    piece_starts,
+    runs_of,
+)
+from meanfield.forecasting.option_forecaster import OptionForecaster
 from meanfield.forecasting.result import Forecast
 from meanfield.forecasting.roles import Roles
 from meanfield.kernels.base import AbstractKernel
-from meanfield.kernels.ensemble import DRAWS, Ensemble
+from meanfield.kernels.ensemble import Ensemble
 from meanfield.kernels.mixed import given_draws
+from meanfield.kernels.options import DRAWS
 
-# Over all the runs of one design: agents and edges times the time, and the times kept.
-_WORK, _KEPT = 8e6, 1e6
-_MOST_RUNS, _STRATA, _LEAST_PARTS = 16_384, 16, 8
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """One way to run a scenario's agents.
-
-    Attributes:
-        u: The control in each of some even pieces of the time (see `piece_starts`), or throughout.
-        picked: The agents who are given the plan's change.
-        at_random: How many get it instead, picked anew in each run.
-    """
-
-    wiring: Wiring
-    u: Float[np.ndarray, " piece"]
-    picked: Int[np.ndarray, " agent"] = field(default_factory=lambda: np.zeros(0, int))
-    at_random: int = 0
+_STRATA, _LEAST_PARTS = 16, 8
 
 
 class Forecaster:
@@ -69,9 +63,13 @@ class Forecaster:
         seed: int = 0,
         stream: int = 0,
         effort: float = 1.0,
+        among: Among | None = None,
     ) -> None:
         self.ensemble, self.scenario, self.roles = ensemble, scenario, roles
-        each = max(round(_runs(scenario, replicas, len(ensemble.kernels.states)) / (2 * DRAWS)), 1)
+        self._is_counted = counted(among, roles.known)
+        each = max(
+            round(runs_of(scenario, replicas, len(ensemble.kernels.states)) / (2 * DRAWS)), 1
+        )
         # A lesser effort has fewer members of the same size, and so needs no code of its own.
         together = max(each // (_STRATA if ensemble.has_questions else _LEAST_PARTS), 1)
         strata = max(round(effort * each / together), 1)
@@ -85,22 +83,25 @@ class Forecaster:
         """The forecast of a design, or else of the scenario as it is."""
         scenario, (rising, asked) = self.scenario, self.scenario.rising
         control = scenario.control if design is None else None
-        design = design or Design(scenario.graph.wiring, np.atleast_1d(scenario.constant_u))
+        design = design or Design.of(scenario)
         control = control or step_function(design.u, rising[-1])
         links = stages.links_of(design.wiring, scenario.clock, rising)
         is_listed = self._worth_listing(design, links)
         stage = stage_for(self.ensemble, scenario, self.roles, control, is_listed, links.degree)
+        if not self._is_counted.all():
+            weights = self._is_counted.astype(np.int32)
+            stage = stage._replace(chain=replace(stage.chain, weights=weights))
         size = self._shape[1] * run_size(self.roles, edges_followed(design.wiring))
         batched = Batched(stages.perform, (stage, links), size=size, shard=True)
         seeds = self._seeds.reshape(*self._shape, 2)
         counts = checked(*batched(stages.Runs(self._members, self._kinds(design), seeds)))
-        runs = counts.reshape(DRAWS, 2, -1, *counts.shape[-2:])[..., asked, :] / len(links.degree)
+        runs = counts.reshape(DRAWS, 2, -1, *counts.shape[-2:])[..., asked, :]
         return Forecast(
             self.ensemble.kernels.states,
             scenario.clock.label,
             scenario.times,
             scenario.u if callable(scenario.u) else design.u.squeeze().tolist(),
-            runs,
+            runs / self._is_counted.sum(),
             self.ensemble.sampled,
             self._limits,
             is_open=(scenario.times > 0) | (scenario.start is None),
@@ -108,10 +109,7 @@ class Forecaster:
         )
 
     def note_extrapolation(self, design: Design | None = None) -> None:
-        scenario, kernels = self.scenario, self.ensemble.kernels
-        degrees = (design or scenario.graph).wiring.in_degree[scenario.graph.free]
-        note_extrapolation(kernels, "u", design.u if design else scenario.u_span)
-        note_extrapolation(kernels, "degree", scenario.clock.heard(degrees))
+        note_unlike_the_log(self.ensemble.kernels, self.scenario, design)
 
     def _kinds(self, design: Design) -> Int[np.ndarray, "member run agent"] | None:
         kind = self.roles.kind
@@ -129,13 +127,8 @@ class Forecaster:
 
     @cached_property
     def _limits(self) -> Float[np.ndarray, "2 state"]:
-        """The least and greatest share of each state that the stubborn agents leave possible."""
-        population, states = self.scenario.population, self.ensemble.kernels.states
-        held = np.zeros(len(states))
-        for state, share in zip(population.stubborn, population.agent_share, strict=True):
-            if state is not None:
-                held[state_index(state, states, "stubborn")] += share
-        return np.stack([held, held + 1 - held.sum()])
+        held = held_states(self.scenario, states := self.ensemble.kernels.states)[self._is_counted]
+        return limits_of(held, len(states))
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(self._stream.spawn(1)[0])
@@ -151,6 +144,19 @@ class Forecaster:
         # An update on its own takes several times as long as one row among many.
         worth = agents * scenario.times.max() * self._shape[1] * (0.5 if in_rounds else 2)
         return (degrees + 1.0) ** (k - 1) * kinds * len(design.u) <= worth
+
+
+AnyForecaster = Forecaster | OptionForecaster
+
+
+def forecaster_of(
+    ensemble: Ensemble, scenario: Scenario, roles: Roles, **effort: Unpack[Effort]
+) -> AnyForecaster:
+    """Over the real options if the kernel knows them. They were learnt in rounds."""
+    if ensemble.options is None or not scenario.clock.in_rounds:
+        return Forecaster(ensemble, scenario, roles, **effort)
+    held = roles.deals.change.get(STUBBORN)
+    return OptionForecaster(ensemble.kernels, ensemble.options, [scenario], held, **effort)
 
 
 def by_equations(
@@ -199,11 +205,6 @@ def stage_for(
     return stages.stage_of(scenario, roles, control, drawn, is_listed, degree)
 
 
-def piece_starts(pieces: int, until: float) -> Float[np.ndarray, " piece"]:
-    """When each of so many even pieces of the time begins. A run changes u between rounds."""
-    return np.ceil(np.arange(pieces) * math.ceil(until) / pieces)
-
-
 def step_function(u: Float[np.ndarray, " piece"], until: float) -> stages.StepFunction:
     return stages.StepFunction(u, piece_starts(len(u), until))
 
@@ -218,16 +219,3 @@ def checked(counts: np.ndarray, sound: np.ndarray) -> np.ndarray:
     if not sound.all():
         raise SolverError(f"forecast failed: {OVERFLOW}")
     return counts
-
-
-def _runs(scenario: Scenario, replicas: int | None, k: int) -> float:
-    wiring, times = scenario.graph.wiring, scenario.times
-    work = (len(wiring.agents) + edges_followed(wiring) / 4) * max(times.max(), 1)
-    runs = int(min(_WORK / work, _KEPT / len(times), _MOST_RUNS))
-    if replicas is not None:
-        runs = as_whole(replicas, "replicas", 1)
-        check_runs(runs, len(wiring.agents), times.max())
-        check_kept(replicas=runs, agents=len(wiring.agents), copies=4)
-    # Runs are sorted and counted, which takes several copies.
-    check_kept(replicas=max(runs, 2 * DRAWS), times=len(times), states=k, copies=3)
-    return runs

@@ -47,14 +47,11 @@ def _traits_used(log: Log, rows: pd.DataFrame, wiring: Wiring) -> list[str]:
 def _logged_deals(log: Log, rows: pd.DataFrame, wiring: Wiring, traits: Sequence[str]) -> Deals:
     """The traits that the network lacks, in the combinations and shares that the log has."""
     for name in (name for name in traits if name in wiring.attributes):
-        _check_values(wiring.attribute(name), rows[name], name)
+        check_values(wiring.attribute(name), rows[name], name)
     lacking = [name for name in traits if name not in wiring.attributes]
     if not lacking:
         return Deals()
-    notice(
-        f"The graph's nodes have no {listing(lacking)}, which is dealt at random in the log's "
-        "proportions. Who has what can matter greatly: set the attribute to forecast one placement."
-    )
+    note_dealing(lacking)
     agents = _traits_by_agent(log, rows, lacking).sort_values(lacking)
     if len(agents.drop_duplicates()) > _MOST_PROFILES:
         agents = agents.iloc[
@@ -62,6 +59,13 @@ def _logged_deals(log: Log, rows: pd.DataFrame, wiring: Wiring, traits: Sequence
         ]
     shares = agents.astype(object).value_counts(normalize=True, sort=False)
     return Deals(tuple(shares.index.to_frame().to_dict("records")), tuple(shares))
+
+
+def note_dealing(lacking: Sequence[str]) -> None:
+    notice(
+        f"The graph's nodes have no {listing(lacking)}, which is dealt at random in the log's "
+        "proportions. Who has what can matter greatly: set the attribute to forecast one placement."
+    )
 
 
 def _traits_by_agent(log: Log, rows: pd.DataFrame, traits: list[str]) -> pd.DataFrame:
@@ -101,6 +105,13 @@ def _varies_between_runs(rows: pd.DataFrame, name: str) -> bool:
     return bool(by_run == 1 and by_question > 1)
 
 
+def note_blanks(logged: pd.DataFrame, wiring: Wiring) -> None:
+    """Say so where a trait sets the graph's agents apart, and the log has it only in part."""
+    for name in (name for name in logged if name in wiring.attributes):
+        if logged[name].isna().any() and wiring.attributes[name].astype(str).nunique() > 1:
+            _note_ignored(wiring.attributes[name], logged[name], name)
+
+
 def _note_ignored(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
     """Say so where the graph sets its agents apart in a way that the log cannot speak to."""
     wanted, known = ({*map(label, column.dropna())} for column in (on_nodes, logged))
@@ -119,7 +130,7 @@ def _note_ignored(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
         )
 
 
-def _check_values(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
+def check_values(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
     if is_amount(logged):
         numbers = pd.to_numeric(on_nodes, errors="coerce")
         if numbers.isna().any():

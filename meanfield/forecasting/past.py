@@ -35,6 +35,7 @@ class CutRun:
     """
 
     run: str
+    now: float
     seen: Log
     wiring: Wiring
     start: dict[str, str]
@@ -98,7 +99,7 @@ def cut(own: Log, now: float, shares: pd.DataFrame, most_times: int) -> CutRun:
         np.linspace(0, len(shares) - 1, min(len(shares), most_times)).round().astype(int)
     ]
     ahead = shares.index.to_numpy(float) - now, shares.to_numpy()
-    return CutRun(run, seen, read_wiring(graph), start, is_partial, stubborn, u, *ahead)
+    return CutRun(run, now, seen, read_wiring(graph), start, is_partial, stubborn, u, *ahead)
 
 
 def with_classes(runs: Sequence[CutRun], traits: Sequence[str]) -> list[CutRun]:

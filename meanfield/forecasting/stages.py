@@ -133,7 +133,7 @@ def turns(is_among: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
 def perform(
     design: tuple[Stage, Links], runs: Runs
 ) -> tuple[Int[Array, "run time state"], Bool[Array, " run"]]:
-    """How many agents hold each state, and whether every chance used was finite."""
+    """How many of those who count hold each state, and whether every chance used was finite."""
     (stage, (edges, stops, degree)), (member, kinds, seeds) = design, runs
     chain, listed = stage.chain, stage.listed
     classes = stage.classes[chain.classes[None] if kinds is None else kinds, degree].T
@@ -148,4 +148,4 @@ def perform(
         firsts = jnp.arange(len(levels), dtype=jnp.int32) * pages.table.shape[-1]
         chain = replace(chain, page=replace(chain.control, values=firsts))
     tallies = run_chain(chain, (member, seeds))
-    return tallies.totals, tallies.sound
+    return tallies.totals if tallies.weighted is None else tallies.weighted, tallies.sound

@@ -1,14 +1,17 @@
 """Fitting a kernel to a log."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.logs import Log
 from meanfield.inference.conformity import refuse_false_conformity
+from meanfield.inference.options.fit import OptionFit
 from meanfield.inference.result import Fit
 from meanfield.kernels.entries import as_traits
+from meanfield.kernels.logit import Logit
 
 # What each kind takes besides the log and `probabilities`. `fit_KIND` is in the module `KIND`.
 KINDS = {
@@ -73,7 +76,13 @@ def fit(
         what = f'a fit of kind "{kind}"'
         refuse_false_conformity(log, terms, what, probabilities=probabilities)
     fitter = getattr(import_module(f"meanfield.inference.{kind}"), f"fit_{kind}")
-    return fitter(log, probabilities=probabilities, **given)
+    own = OptionFit.of(log) if given == {"effects": "auto"} and isinstance(log, Log) else None
+    if own is None:
+        return fitter(log, probabilities=probabilities, **given)
+    free = log.holding(own.traits.stubborn.get("traits", {}))
+    found: Fit = fitter(free, probabilities=probabilities, **given)
+    kernel = Logit(log.states, found.kernel.coefficients, **found.kernel.notes(), options=own)
+    return replace(found, kernel=kernel)
 
 
 def _check_options(kind: str, given: Mapping[str, Any]) -> None:

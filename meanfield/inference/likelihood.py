@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 
 from meanfield.inference.cells import Cells
 from meanfield.inference.newton import Quadratic
-from meanfield.kernels.choice import log_probabilities
+from meanfield.kernels.choice import FEW_STATES, log_probabilities
 from meanfield.kernels.tracing import Numbers, float64
 
 CellLoglik = Callable[[Array, Array], Numbers]
@@ -30,7 +30,8 @@ def loglik(
     utilities: Float[Numbers, "state *cell"], chosen: Float[Numbers, "state *cell"]
 ) -> Float[Numbers, "*cell"]:
     """Σ chosen × log softmax(utilities), for each cell."""
-    return reduce(add, list(chosen * log_probabilities(utilities)))
+    each = chosen * log_probabilities(utilities)
+    return each.sum(0) if len(each) > FEW_STATES else reduce(add, list(each))
 
 
 def by_utility(

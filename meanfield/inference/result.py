@@ -15,7 +15,8 @@ class Fit:
     """A kernel fitted to a log.
 
     Attributes:
-        kernel: Of any kind, with its first-answer rule, question effects and covariance.
+        kernel: Of any kind, with its first-answer rule, question effects and covariance. By default
+            that of a table of answers also has `options`, which forecasts and plans run.
         loglik: The log-likelihood of the transitions, given the first answers.
     """
 

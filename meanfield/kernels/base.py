@@ -3,6 +3,8 @@
 import abc
 import json
 import os
+import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
@@ -10,10 +12,18 @@ from jaxtyping import ArrayLike, Float
 
 from meanfield.data.clocks import ClockName
 from meanfield.data.files.json_files import write_json
+from meanfield.kernels.options import OptionLogit
 from meanfield.kernels.terms import Traits
 from meanfield.kernels.tracing import Numbers
 
-FORMAT = 1
+FORMAT = 2
+"""It added `options`. A kernel that has none is saved in format 1, which the release opens too."""
+
+
+def checksum(content: Mapping[str, Any]) -> int:
+    """Of a saved kernel's coefficients, to show if they were edited without its options."""
+    numbers = [f"{float(x):.4g}" for x in content["coefficients"].values()]
+    return zlib.crc32(" ".join(sorted(numbers)).encode())
 
 
 class AbstractKernel(eqx.Module):
@@ -80,6 +90,11 @@ class AbstractKernel(eqx.Module):
         """Where the kernel came from."""
         return self.notes().get("provenance")
 
+    @property
+    def options(self) -> OptionLogit | None:
+        """How the same agents choose among real options, if that was fitted."""
+        return None
+
     def notes(self) -> dict[str, Any]:
         """All that `bare` leaves out, as the constructor's keyword arguments."""
         return {"clock": self.clock, "initial": self.initial, **json.loads(self._notes)}
@@ -87,13 +102,15 @@ class AbstractKernel(eqx.Module):
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes."""
         content = {
-            "format": FORMAT,
+            "format": 1 if self.options is None else FORMAT,
             "kind": self.kind,
             "states": list(self.states),
             **self._rule(),
             **self.notes(),
             "initial": None if self.initial is None else self.initial.to_dict(),
         }
+        if self.options is not None:
+            content["options"] = {"beside": checksum(content)} | self.options.to_dict()
         return {key: value for key, value in content.items() if value is not None}
 
     def save(self, path: str | os.PathLike[str]) -> None:

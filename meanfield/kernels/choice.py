@@ -1,6 +1,6 @@
 """From utilities to the probability of each choice, in NumPy or JAX.
 
-Sums over states are spelt out term by term: XLA fuses those, and not a short reduction.
+Sums over a few states are spelt out term by term: XLA fuses those, and not a short reduction.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Float
 
 from meanfield.kernels.tracing import Numbers, library
+
+FEW_STATES = 4
 
 
 def probabilities(utilities: Float[Numbers, "..."], axis: int = 0) -> Float[Numbers, "..."]:
@@ -41,6 +43,9 @@ def _weights(utilities: Numbers, axis: int) -> tuple[Numbers, Numbers, Numbers]:
     """The utilities less the highest, their exponentials, and the sum of those."""
     xp, states = library(utilities), utilities.shape[axis]
     fixed = utilities if xp is np else jax.lax.stop_gradient(utilities)
+    if states > FEW_STATES:
+        weights = xp.exp(relative := utilities - fixed.max(axis, keepdims=True))
+        return relative, weights, weights.sum(axis, keepdims=True)
     relative = utilities - reduce(xp.maximum, xp.split(fixed, states, axis))
     weights = xp.exp(relative)
     return relative, weights, reduce(xp.add, xp.split(weights, states, axis))

@@ -1,6 +1,6 @@
 """The kernels that a forecast must allow for: those of each question, in each plausible draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import equinox as eqx
 import jax
@@ -12,8 +12,7 @@ from meanfield.data.tables.cells import label
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.coefficients import AbstractLogit
 from meanfield.kernels.effects import for_question, over_questions
-
-DRAWS = 32
+from meanfield.kernels.options import DRAWS, OptionLogit
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +25,13 @@ class Ensemble:
         kernels: A batch of draws × questions, draw by draw. So is its `initial`, if it has one.
         weights: How likely each question is in each draw. Each row sums to 1.
         sampled: How many of a log's questions stand for a larger population of them, if they do.
+        options: The same agents' choices among real options, if the kernel has those.
     """
 
     kernels: AbstractKernel
     weights: Float[np.ndarray, "draw question"]
     sampled: int | None = None
+    options: OptionLogit | None = None
 
     @classmethod
     def of(cls, kernel: AbstractKernel, question: object = None, seed: int = 0) -> "Ensemble":
@@ -47,7 +48,8 @@ class Ensemble:
         weights = np.tile(estimate.weights, (DRAWS, 1))
         kernels = _take(estimate.kernels, np.tile(np.arange(count), DRAWS))
         kernels = _plus(kernels, *jax.tree.map(lambda x: x.repeat(count), errors))
-        return cls(kernels, _bootstrap(weights.shape, rng) if are_few else weights)
+        weights = bootstrap(weights.shape, rng) if are_few else weights
+        return replace(estimate, kernels=kernels, weights=weights)
 
     @classmethod
     def at_estimate(cls, kernel: AbstractKernel, question: object = None) -> "Ensemble":
@@ -58,7 +60,8 @@ class Ensemble:
         else:
             own = kernel if question is None else for_question(kernel, question)
             batch, weights = over_questions(own)
-        return cls(_whole(batch, len(weights)), weights[None])
+        options = kernel.options and kernel.options.for_question(question)
+        return cls(_whole(batch, len(weights)), weights[None], options=options)
 
     @property
     def is_uncertain(self) -> bool:
@@ -154,7 +157,7 @@ def _errors(covariance: dict | None, times: int, rng: np.random.Generator) -> di
     return dict(zip(terms, np.concatenate([half, -half]).T, strict=True))
 
 
-def _bootstrap(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def bootstrap(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Rubin's bootstrap [draw, question], scaled so that no question is favoured over all."""
     weights = rng.exponential(size=shape)
     for _ in range(20):

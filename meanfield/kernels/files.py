@@ -9,12 +9,13 @@ from pydantic import BaseModel, ConfigDict, StrictFloat, ValidationError
 
 from meanfield.data.errors import InputError, listing, suggestion
 from meanfield.data.files.json_files import read_json
-from meanfield.kernels.base import FORMAT, AbstractKernel
+from meanfield.kernels.base import FORMAT, AbstractKernel, checksum
 from meanfield.kernels.effects import check_effects
 from meanfield.kernels.logit import Logit
 from meanfield.kernels.mixed import Mixed
 from meanfield.kernels.nested import Nested
 from meanfield.kernels.neural import Neural
+from meanfield.kernels.options import OptionLogit
 from meanfield.kernels.shelf import shelf
 from meanfield.kernels.table import Table
 
@@ -47,6 +48,10 @@ class _LogitFile(_KernelFile):
     coefficients: object
 
 
+class _PlainFile(_LogitFile):
+    options: object = None
+
+
 class _NestedFile(_LogitFile):
     nests: object
     mu: object
@@ -62,7 +67,7 @@ class _NeuralFile(_LogitFile):
 
 
 KINDS: dict[str, tuple[Callable[..., AbstractKernel], type[_KernelFile]]] = {
-    "logit": (Logit, _LogitFile),
+    "logit": (Logit, _PlainFile),
     "table": (Table, _TableFile),
     "nested": (Nested, _NestedFile),
     "mixed": (Mixed, _MixedFile),
@@ -107,10 +112,10 @@ def _located(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
 
 def _from_dict(content: object) -> AbstractKernel:
     header = _validated(_Header, content)
-    if header["format"] != FORMAT:
+    if header["format"] not in range(1, FORMAT + 1):
         raise InputError(
-            f"the kernel has format {header['format']:g}, and this version reads format "
-            f"{FORMAT}. Upgrade llm-meanfield."
+            f"the kernel has format {header['format']:g}, and this version reads formats "
+            f"1 to {FORMAT}. Upgrade llm-meanfield."
         )
     if (kind := str(header["kind"])) not in KINDS:
         raise InputError(f'kernels of kind "{kind}" are unknown. {suggestion(kind, KINDS)}')
@@ -120,7 +125,16 @@ def _from_dict(content: object) -> AbstractKernel:
         # A first-answer rule written by hand need not repeat what it shares with its kernel.
         shared = {"format": FORMAT, "kind": "logit", "states": arguments["states"]}
         arguments["initial"] = _from_dict(shared | initial if isinstance(initial, dict) else None)
+    if (options := arguments.get("options")) is not None:
+        arguments["options"] = OptionLogit.from_dict(options)
     kernel = constructor(**arguments)
+    if isinstance(options, dict) and (
+        kernel.batch_shape or options.get("beside") != checksum(arguments)
+    ):
+        raise InputError(
+            'its "coefficients" were edited, and forecasts would go by its "options" instead. '
+            'Remove "options" to use them.'
+        )
     _check_whole(kernel)
     return kernel
 
@@ -136,7 +150,7 @@ def _validated(schema: type[BaseModel], content: object) -> dict[str, object]:
         case "extra_forbidden", [key]:
             raise InputError(f'the key "{key}" is unknown. {suggestion(key, schema.model_fields)}')
         case _, ["format"]:
-            raise InputError(f'"format" must be a number. This version reads format {FORMAT}.')
+            raise InputError(f'"format" must be a number. This version reads 1 to {FORMAT}.')
     raise InputError("this is not a kernel. Give a file that kernel.save wrote.")
 
 

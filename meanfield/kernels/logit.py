@@ -1,6 +1,6 @@
 """The multinomial logit kernel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -9,9 +9,11 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from meanfield.data.clocks import ClockName
+from meanfield.data.errors import InputError
 from meanfield.kernels import choice, terms
 from meanfield.kernels.arguments import as_counts, as_notes, as_states
 from meanfield.kernels.coefficients import AbstractLogit, as_batch, as_coefficients, plain
+from meanfield.kernels.options import MALFORMED, OptionLogit
 from meanfield.kernels.terms import Traits
 from meanfield.kernels.tracing import Numbers, library
 
@@ -31,6 +33,9 @@ class Logit(AbstractLogit):
         covariance: Of the estimates, as `{"terms": [...], "matrix": [[...]]}`.
         ranges: The `[low, high]` of u and of the degree in the data behind the fit.
         provenance: Where the kernel came from.
+        options: How the same agents choose among real options, which forecasts and plans then run.
+            A function that gives it is called when it is needed.
+            A kernel with other coefficients, as from `replace`, has none.
     """
 
     kind: ClassVar[str] = "logit"
@@ -39,6 +44,7 @@ class Logit(AbstractLogit):
     clock: ClockName | None = eqx.field(static=True)
     initial: "Logit | None"
     _notes: str = eqx.field(static=True)
+    _options: OptionLogit | Callable[[], OptionLogit] | None = eqx.field(static=True)
 
     def __init__(
         self,
@@ -51,8 +57,11 @@ class Logit(AbstractLogit):
         covariance: Mapping[str, Any] | None = None,
         ranges: Mapping[str, Any] | None = None,
         provenance: Mapping[str, Any] | None = None,
+        options: OptionLogit | Callable[[], OptionLogit] | None = None,
     ) -> None:
-        self.states = as_states(states)
+        self.states, self._options = as_states(states), options
+        if isinstance(options, OptionLogit) and not options.is_over(self.states):
+            raise InputError(MALFORMED)
         (self.coefficients,) = as_batch(as_coefficients(coefficients, self.states))
         self.clock, self.initial, self._notes = as_notes(
             self.states,
@@ -63,6 +72,10 @@ class Logit(AbstractLogit):
             ranges=ranges,
             provenance=provenance,
         )
+
+    @property
+    def options(self) -> OptionLogit | None:
+        return self._options() if callable(self._options) else self._options
 
     def utilities(
         self,

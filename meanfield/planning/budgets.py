@@ -9,7 +9,7 @@ from meanfield.data.graphs.wiring import Graph, Wiring, read_wiring, unlinked
 from meanfield.data.tables import Table
 from meanfield.dynamics.arguments import as_whole
 from meanfield.dynamics.extrapolation import fitted_range
-from meanfield.forecasting.forecaster import Design
+from meanfield.forecasting.designs import Design
 from meanfield.planning.costs import Prices
 from meanfield.planning.learning.space import Space
 from meanfield.planning.problem import Problem, one_number

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from meanfield.forecasting.forecaster import Design
+from meanfield.forecasting.designs import Design
 from meanfield.forecasting.result import Forecast
 from meanfield.planning.estimates import Estimate, final
 from meanfield.planning.problem import Problem

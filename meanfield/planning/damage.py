@@ -13,7 +13,8 @@ from meanfield.dynamics.process.exact import (
     first_chances,
     is_exchangeable,
 )
-from meanfield.forecasting.forecaster import Design, members_of
+from meanfield.forecasting.designs import Design
+from meanfield.forecasting.forecaster import members_of
 from meanfield.forecasting.result import Forecast
 from meanfield.planning.estimates import LEVEL, Estimate
 from meanfield.planning.problem import Problem

@@ -1,6 +1,5 @@
 """What a forecast says of a design at its last time, and how sure that is."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.special import stdtrit
 from meanfield.data.measures import measured
 from meanfield.forecasting.result import Forecast
 from meanfield.stats.intervals import tails
-from meanfield.stats.monte_carlo import chance_interval, mean_interval
+from meanfield.stats.monte_carlo import chance_interval
 
 LEVEL = 0.9
 # A share is a ratio of whole numbers, and must not miss a target by round-off.
@@ -41,9 +40,9 @@ def final(forecast: Forecast, measure: str = "share") -> Float[np.ndarray, "draw
 
 def estimate(forecast: Forecast, measure: str = "share") -> Estimate:
     """The mean of `final`, with the forecast's own interval."""
-    outcome = "shares" if measure == "share" else measure
-    ends = during(forecast, np.s_[-1:]).interval(outcome, LEVEL).reshape(2, -1)[:, 0]
-    return Estimate(float(final(forecast, measure).mean()), *ends.tolist())
+    last, outcome = forecast.at(np.s_[-1:]), _outcome(measure)
+    mean, ends = last.each(outcome).mean((0, 1, 2)), last.interval(outcome, LEVEL)
+    return Estimate(float(mean.flat[0]), *ends.reshape(2, -1)[:, 0].tolist())
 
 
 def chance(forecast: Forecast, target: float) -> Estimate:
@@ -55,12 +54,9 @@ def chance(forecast: Forecast, target: float) -> Estimate:
 
 def gain(forecast: Forecast, other: Forecast, measure: str = "share") -> Estimate:
     """How much higher it ends than another design does in the same draws."""
-    own, theirs = (final(one, measure).mean(-1, keepdims=True) for one in (forecast, other))
-    ends = mean_interval(own - theirs, LEVEL, draws_differ=forecast.is_uncertain)
-    return Estimate(float((own - theirs).mean()), *ends.tolist())
+    last = [one.at(np.s_[-1:]) for one in (forecast, other)]
+    return Estimate(*last[0].gain(last[1], _outcome(measure), LEVEL).reshape(3, -1)[:, 0].tolist())
 
 
-def during(forecast: Forecast, times: slice) -> Forecast:
-    """The same runs, at some of their times."""
-    own = {"runs": forecast.runs[..., times, :], "is_open": forecast.is_open[times]}
-    return replace(forecast, times=forecast.times[times], **own)  # type: ignore[arg-type]
+def _outcome(measure: str) -> str:
+    return "shares" if measure == "share" else measure

@@ -9,8 +9,9 @@ import pandas as pd
 
 from meanfield.data.errors import listing
 from meanfield.dynamics.extrapolation import at_u
-from meanfield.forecasting.forecaster import Design, Forecaster
-from meanfield.forecasting.result import Forecast
+from meanfield.forecasting.designs import Design
+from meanfield.forecasting.forecaster import AnyForecaster
+from meanfield.forecasting.result import Forecast, check_in_words
 from meanfield.planning.estimates import LEVEL, Estimate, chance, estimate
 from meanfield.planning.problem import Problem
 
@@ -31,7 +32,7 @@ class PlanArm(NamedTuple):
     figures: Mapping[str, float]
 
 
-def arm(problem: Problem, forecaster: Forecaster, design: Design, **figures: float) -> PlanArm:
+def arm(problem: Problem, forecaster: AnyForecaster, design: Design, **figures: float) -> PlanArm:
     """Run a design that a plan will report."""
     forecaster.note_extrapolation(design)
     return PlanArm(problem, design, forecaster(design), figures)
@@ -72,6 +73,11 @@ class AbstractPlan(abc.ABC):
         """That a run under the plan reaches the target, or with none, a right majority."""
         return self._chance(self._own)
 
+    @property
+    def check(self) -> pd.DataFrame | None:
+        """The log's own conditions, observed and predicted, as in a forecast."""
+        return self._own.forecast.check
+
     def settings(self) -> dict[str, dict[str, Any]]:
         """Each design's `graph`, `u`, `rounds` and `clock`, from which `collect` makes a study."""
         return {name: one.problem.settings(one.design) for name, one in self.arms.items()}
@@ -109,7 +115,8 @@ class AbstractPlan(abc.ABC):
             f"is {self.chance}."
         )
         gain = self._comparison() if self.reached else ""
-        lines = self._advice(), forecast, gain, "Brackets are 90% intervals."
+        checked = check_in_words(self.check, state)
+        lines = self._advice(), forecast, gain, checked, "Brackets are 90% intervals."
         return "\n".join(filter(None, lines))
 
     def _case(self) -> str:

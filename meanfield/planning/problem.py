@@ -19,9 +19,10 @@ from meanfield.dynamics.extrapolation import counted_by_u, usual_u
 from meanfield.dynamics.scenario import Scenario, no_start
 from meanfield.dynamics.setting import BatchMember
 from meanfield.dynamics.stubborn import Stubborn
-from meanfield.forecasting.dealing import Mixes, usual_deals
+from meanfield.forecasting.dealing import Mixes, usual_deals, with_option_traits
+from meanfield.forecasting.designs import Design, piece_starts
 from meanfield.forecasting.forecast import scenario_of, wiring_of
-from meanfield.forecasting.forecaster import Design, Forecaster, members_of, piece_starts
+from meanfield.forecasting.forecaster import AnyForecaster, forecaster_of, members_of
 from meanfield.forecasting.roles import Profile, Roles, cast
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.ensemble import Ensemble
@@ -81,12 +82,13 @@ class Problem:
         if not 0 < (until := one_number(until, "until")) <= _LONGEST:
             raise InputError(f"until is {until:g}. Give a time above 0 and up to {_LONGEST:,}.")
         clock, stubborn = options.get("clock"), options.get("stubborn")
+        wiring, mixes = with_option_traits(kernel, wiring, options.get("traits"))
         scenario = scenario_of(kernel, wiring, start, 0.0, None, clock, stubborn)
         if scenario.clock.in_rounds and until % 1:
             raise InputError(f"until is {until:g}. On the rounds clock, give a whole number.")
         with once_each():
             ensembles = Ensemble.of(kernel, question, seed), Ensemble.at_estimate(kernel, question)
-            deals = usual_deals(kernel, wiring, start, options.get("traits"), change, _MOST_DEALS)
+            deals = usual_deals(kernel, wiring, start, mixes, change, _MOST_DEALS)
         roles = cast(kernel, scenario, deals)
         return cls(kernel, *ensembles, scenario, roles, until, options.get("replicas"), seed)
 
@@ -104,13 +106,13 @@ class Problem:
 
     def forecaster(
         self, stream: int, effort: float = 1.0, *, every_round: bool = False
-    ) -> Forecaster:
+    ) -> AnyForecaster:
         """One that keeps the shares at a few dozen times, or after every round."""
         step = 1 if every_round else np.ceil(self.until / _MOST_TIMES)
         scenario = replace(
             self.scenario, times=np.append(np.arange(0, self.until, step), self.until)
         )
-        return Forecaster(
+        return forecaster_of(
             self.ensemble,
             scenario,
             self.roles,

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from meanfield.data.errors import InputError, at_most
 from meanfield.data.graphs.wiring import Graph
 from meanfield.dynamics.arguments import Numbers, Start, as_numbers, as_whole
-from meanfield.forecasting.forecaster import Design
+from meanfield.forecasting.designs import Design
 from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.choosing import HEATS, REPORT, first
 from meanfield.planning.control import Reach, SchedulePath, allowed, follow

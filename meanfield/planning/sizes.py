@@ -15,7 +15,7 @@ from meanfield.dynamics.arguments import Start, as_whole
 from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.choosing import REPORT
 from meanfield.planning.costs import Prices, prices_of
-from meanfield.planning.estimates import Estimate, during, estimate, gain
+from meanfield.planning.estimates import Estimate, estimate, gain
 from meanfield.planning.plans import PLAN, AbstractPlan, PlanArm, amount, arm, columns, counted
 from meanfield.planning.problem import PlanOptions, Problem, fraction, one_number
 
@@ -164,6 +164,6 @@ def _each_round(network: int, problem: Problem, u: float | None, rates: Prices) 
     for rounds in range(int(problem.until) + 1):
         cost = rates.of_run(problem, edges, design.u[0], rounds)
         figures = sizes | {"rounds": rounds, "cost": cost}
-        so_far = during(made, np.s_[: rounds + 1])
+        so_far = made.at(np.s_[: rounds + 1])
         arms.append(PlanArm(replace(problem, until=rounds), design, so_far, figures))
     return arms

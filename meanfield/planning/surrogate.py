@@ -16,7 +16,7 @@ from meanfield.dynamics.averaging.speakers import Neighbourhoods, exact_widths, 
 from meanfield.dynamics.closures.per_agent import AgentField, edge_shares
 from meanfield.dynamics.setting import BatchMember
 from meanfield.dynamics.stepping import euler
-from meanfield.forecasting.forecaster import Design
+from meanfield.forecasting.designs import Design
 from meanfield.kernels.tracing import float64
 from meanfield.planning.problem import Problem
 

@@ -9,7 +9,7 @@ from meanfield.data.errors import InputError, at_most, listing, suggestion
 from meanfield.data.graphs.wiring import Graph, Wiring
 from meanfield.data.measures import check_measure
 from meanfield.dynamics.arguments import Start, as_whole
-from meanfield.forecasting.forecaster import Design
+from meanfield.forecasting.designs import Design
 from meanfield.forecasting.result import Forecast
 from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.budgets import agents_of, edges_for, space_of

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float
 from meanfield.data.graphs.wiring import Wiring
 from meanfield.dynamics.batches import Batched
 from meanfield.forecasting import stages
-from meanfield.forecasting.forecaster import Design, checked, run_size, stage_for, step_function
+from meanfield.forecasting.designs import Design
+from meanfield.forecasting.forecaster import checked, run_size, stage_for, step_function
 from meanfield.planning.problem import Problem
 
 _KERNELS, _RUNS, _ROWS = 8, 256, 2000

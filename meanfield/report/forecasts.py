@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from meanfield.data.logs import Log
 from meanfield.dynamics.population import attributes_read
-from meanfield.forecasting.forecast import forecast_scenario
+from meanfield.forecasting.forecast import forecast_scenarios
 from meanfield.forecasting.forecaster import by_equations
 from meanfield.forecasting.past import CutRun, cut, with_classes
 from meanfield.forecasting.roles import Deals
@@ -114,7 +114,7 @@ def forecast_runs(
             path = by_equations(typical, scenario, "per-agent", 1e-3)
         else:
             path = by_equations(typical, run.by_class(fitted), "auto", 1e-4)
-        made = forecast_scenario(draws, scenario, Deals(), replicas, seed=0)
+        made = forecast_scenarios(draws, [scenario], [Deals()], replicas=replicas)
         yield ScoredRun.of(run.run, run.observed, path.shares, made)
 
 
@@ -135,4 +135,7 @@ def _given_first_answers(ensemble: Ensemble, run: CutRun) -> Ensemble:
     holds, u = run.holds, run.u(0) if callable(run.u) else run.u
     chances = first.probabilities(np.zeros_like(holds), u, traits)[..., 0, :]
     evidence = np.log((chances * holds).sum(-1) + 1e-300).sum(-1).reshape(ensemble.weights.shape)
-    return replace(ensemble, weights=softmax(np.log(ensemble.weights) + evidence, axis=1))
+    counts = dict(zip(first.states, holds.sum(0), strict=True))
+    options = ensemble.options and ensemble.options.given_first_answers(counts, u)
+    weights = softmax(np.log(ensemble.weights) + evidence, axis=1)
+    return replace(ensemble, weights=weights, options=options)

@@ -74,7 +74,7 @@ def test_format_1_opens(tmp_path):
     [
         ("{", "line 1: not valid JSON"),
         ("[]", "not a kernel"),
-        (json.dumps(FORMAT_1 | {"format": 2}), "Upgrade"),
+        (json.dumps(FORMAT_1 | {"format": 3}), "Upgrade"),
         (json.dumps(FORMAT_1 | {"clok": "node"}), 'Did you mean "clock"'),
         (json.dumps(FORMAT_1 | {"coefficients": {"to=X": 1}}), 'state "X" is unknown'),
         (json.dumps(FORMAT_1 | {"coefficients": {"share": None}}), "finite number"),

@@ -7,8 +7,8 @@ from scipy.stats import binom
 
 import meanfield as mf
 from meanfield import Notice
-from meanfield.forecasting.forecaster import Design
-from meanfield.kernels.ensemble import DRAWS
+from meanfield.forecasting.designs import Design
+from meanfield.kernels.options import DRAWS
 from meanfield.planning.control import allowed
 from meanfield.planning.estimates import estimate, final
 from meanfield.planning.problem import Problem

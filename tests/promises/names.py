@@ -25,6 +25,7 @@ _PLUMBING = {
         "each_part",
         "expand",
         "hints",
+        "holding",
         "is_open",
         "is_probed",
         "parts",

@@ -1,7 +1,7 @@
 """What a log holds: decisions, each with what the agent had heard."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
@@ -16,7 +16,7 @@ from meanfield.data.clocks import Clock, ClockName
 from meanfield.data.errors import InputError, listing, suggestion
 from meanfield.data.logs import history
 from meanfield.data.logs.networks import LogEdges
-from meanfield.data.logs.roles import SCRIPTED, STUBBORN
+from meanfield.data.logs.roles import PEER, SCRIPTED, STUBBORN
 from meanfield.data.tables import numbers, origin, require_column
 from meanfield.data.tables.cells import label
 from meanfield.data.tables.codes import coded, decoded, factorize, release_memory
@@ -109,6 +109,15 @@ class Log:
         """The log of some runs only."""
         keep = self._in_runs([runs] if isinstance(runs, str | int) else runs)
         return dataclasses.replace(self, _rows=self._rows[keep], _first=self._first[keep])
+
+    def holding(self, traits: Mapping[str, object]) -> "Log":
+        """The log in which agents with any of these traits are stubborn, and not learnt from."""
+        if not traits:
+            return self
+        is_held = np.any([self._rows[name] == value for name, value in traits.items()], 0)
+        roles = self._rows.reindex(columns=["role"], fill_value=PEER)["role"].astype(object)
+        rows = self._rows.assign(role=roles.mask(is_held, STUBBORN))
+        return dataclasses.replace(self, _rows=rows, _has_scripted=True)
 
     def head(self, transitions: int) -> "Log":
         """The start of every run: its first answers and so many transitions, in order of time.

@@ -34,11 +34,13 @@ def graded(table: pd.DataFrame, *, leading_wrong: bool) -> pd.Series:
         _report_none_right(table, states, [answer for _, _, answer in read if answer])
     if not leading_wrong:
         return states
-    pairs = zip(read, grades, strict=True)
-    wrong = [
-        grader.key(answer or "") if grade == "H" else None for (grader, _, answer), grade in pairs
-    ]
-    return states.mask(_leads(table, _spread(wrong, case, table)), LEADING_WRONG)
+    return states.mask(_leads(table, answer_keys(table).where(states == "H")), LEADING_WRONG)
+
+
+def answer_keys(table: pd.DataFrame) -> pd.Series:
+    """Each answer in a form that all its spellings share, or a blank if it is none."""
+    case, read = _read(table)
+    return _spread([answer and grader.key(answer) for grader, _, answer in read], case, table)
 
 
 def as_own_states(table: pd.DataFrame, given: Sequence[str]) -> pd.Series:

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float
 
 from meanfield.data.errors import InputError
 from meanfield.data.measures import measured
-from meanfield.forecasting.forecaster import Design
+from meanfield.forecasting.designs import Design
 from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.learning.space import Space
 from meanfield.planning.problem import Problem, one_number

@@ -1,0 +1,166 @@
+"""An answers table as arrays: the option that each agent chose in each round."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from pandas.api.types import is_list_like
+from scipy import sparse
+
+from meanfield.data.clocks import Clock
+from meanfield.data.logs.decisions import Log
+from meanfield.data.logs.grades import answer_keys
+from meanfield.data.tables.codes import groups
+
+MISSING = "missing"
+"""The outcome of a turn that gave no answer."""
+
+MOST_WRONG = 9
+"""Wrong answers that are told apart in one question. Any rarer ones join the last."""
+
+_MOST_STATES, _MOST_TURNS = 23, 50_000_000
+_COUNT = "options"
+
+
+class Networks(NamedTuple):
+    """Many runs side by side, as one network.
+
+    Attributes:
+        edges: [listener, speaker], in the runs whose edges are listed.
+        members: [run, agent], for the runs in which everyone hears everyone else.
+    """
+
+    edges: sparse.csr_array
+    members: sparse.csr_array
+
+    @classmethod
+    def of(
+        cls, run: np.ndarray, is_complete: np.ndarray, listeners: np.ndarray, speakers: np.ndarray
+    ) -> Self:
+        """From each agent's run, whether that run is complete, and the other runs' edges."""
+        size, among = len(run), np.flatnonzero(is_complete)
+        edges = np.ones(len(speakers), np.float32), (listeners, speakers)
+        members = np.ones(len(among), np.float32), (run[among], among)
+        return cls(
+            sparse.csr_array(edges, (size, size)), sparse.csr_array(members, (run.max() + 1, size))
+        )
+
+    def heard(self, said: Bool[np.ndarray, "option agent"]) -> Float[np.ndarray, "option agent"]:
+        """How many of each agent's speakers said each thing."""
+        each = np.ascontiguousarray(said.T, np.float32)
+        counts = self.edges @ each
+        if self.members.nnz:
+            counts += self.members.T @ (self.members @ each) - self.members.sum(0)[:, None] * each
+        return counts.T
+
+    def among(self, agents: Int[np.ndarray, " agent"]) -> "Networks":
+        return Networks(self.edges[agents][:, agents], self.members[:, agents])
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Agents followed over rounds, with the wrong answers to each question told apart.
+
+    Attributes:
+        options: The state of each option. The last is `MISSING` if some answers are.
+        said: Each agent's option, or −1 where it had no turn.
+        agents: `run` and `question`, counted from 0, and the traits that are fixed for each agent.
+        offered: Which options each question has.
+    """
+
+    options: tuple[str, ...]
+    said: Int[np.ndarray, "round agent"]
+    u: Float[np.ndarray, "round agent"] | None
+    agents: pd.DataFrame
+    questions: list[str]
+    offered: Bool[np.ndarray, "question option"]
+    networks: Networks
+
+
+def panel_of(log: Log) -> Panel | None:
+    """None unless the log is a plain table of answers, made in rounds on a known network."""
+    rows, states = log._rows, log.states
+    is_plain = not any(c == "weight" or c.endswith("]") or c == f"p_{states[0]}" for c in rows)
+    is_table = log.manifest is None and {"answer", "round", "agent", "time"} <= set(rows)
+    if not (is_table and is_plain and Clock.of(log.clock).in_rounds) or log._network is None:
+        return None
+    if MISSING in states or len(states) > _MOST_STATES:
+        return None
+    rows = log.expand(rows.assign(run=log._run)).reset_index(drop=True)
+    asked = rows["question" if "question" in rows else "run"]
+    agent, firsts = groups([rows["run"], rows["agent"]])
+    time, (question, questions) = rows["time"].to_numpy(int), pd.factorize(asked)
+    shape = time.max() + 1, len(firsts)
+    if shape[0] * shape[1] > _MOST_TURNS or (question != question[firsts][agent]).any():
+        return None
+
+    options, option, offered = _options(rows, states, question)
+    said, u = np.full(shape, -1, np.int8), np.full(shape, np.nan) if "u" in rows else None
+    said[time, agent] = option
+    if u is not None:
+        u[time, agent] = rows["u"]
+    fixed = [name for name in log.traits if name != _COUNT and _is_fixed(rows[name], agent)]
+    agents = rows[["run", "agent", *fixed]].take(firsts).reset_index(drop=True)
+    run = pd.factorize(agents["run"])[0]
+    networks = _networks(log._network.edges, agents, run)
+    # A column that names one of the answers, such as an attacker's target, describes no agent.
+    answers = {*rows["answer"].dropna()} - {*map(str, range(100))}
+    named = [name for name in fixed if {*agents[name].dropna().map(str)} <= answers]
+    agents = agents.drop(columns=["agent", *named]).assign(run=run, question=question[firsts])
+    return Panel(options, said, u, agents, questions.tolist(), offered, networks)
+
+
+def _options(
+    rows: pd.DataFrame, states: tuple[str, ...], question: np.ndarray
+) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+    """The options, each row's, and those of each question."""
+    state, is_graded = pd.Index(states).get_indexer(rows["to"]), "truth" in rows and "H" in states
+    rank, wrong = _ranked(rows, question) if is_graded else (np.zeros(len(rows), int), 1)
+    stated = pd.to_numeric(rows.get(_COUNT, pd.Series(np.nan, rows.index)), errors="coerce")
+    count = stated.groupby(question).max().to_numpy()
+    if is_graded:
+        count = np.clip(np.where(count >= 2, count - 1, wrong), 1, MOST_WRONG)
+        wrong = int(max(count.max(), rank.max() + 1))
+    sizes = [wrong if name == "H" else 1 for name in states]
+    options = (*np.repeat(states, sizes).tolist(), *[MISSING] * bool((state < 0).any()))
+    starts = np.cumsum([0, *sizes])
+    option = starts[state] + rank
+    place, is_counted = np.arange(len(options)), np.array(options) != MISSING
+    if is_graded:
+        place, is_counted = place - starts[states.index("H")], np.array(options) == "H"
+    offered = ~(is_counted & (place >= count[:, None]))
+    offered[question, option] = True
+    return options, option, offered
+
+
+def _ranked(rows: pd.DataFrame, question: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each wrong answer's place among its question's, and how many there could have been."""
+    answers = pd.DataFrame(
+        {"question": question, "key": answer_keys(rows).where(rows["to"] == "H")}
+    )
+    votes = (
+        answers.value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
+    )
+    ranks = votes.groupby(level="question").cumcount().clip(upper=MOST_WRONG - 1)
+    rank = ranks.reindex(pd.MultiIndex.from_frame(answers), fill_value=0).to_numpy()
+    # Where the truth is now one letter and now another, one of the letters is never wrong.
+    return rank, max(answers["key"].nunique() - (rows["truth"].nunique() > 1), 1)
+
+
+def _is_fixed(column: pd.Series, agent: np.ndarray) -> bool:
+    if column.dtype == object and column.map(is_list_like).any():
+        return False
+    return column.dtype.kind != "c" and column.groupby(agent).nunique(dropna=False).max() == 1
+
+
+def _networks(edges: pd.DataFrame | None, agents: pd.DataFrame, run: np.ndarray) -> Networks:
+    if edges is None:
+        return Networks.of(run, np.ones(len(run), bool), run[:0], run[:0])
+    if "run" not in edges:
+        edges = edges.merge(agents[["run"]].drop_duplicates(), how="cross")
+    known = pd.MultiIndex.from_frame(agents[["run", "agent"]])
+    ends = [pd.MultiIndex.from_frame(edges[["run", end]]) for end in ("target", "source")]
+    places = np.array([known.get_indexer(end) for end in ends])
+    return Networks.of(run, np.zeros(len(run), bool), *places[:, (places >= 0).all(0)])

@@ -1,0 +1,69 @@
+"""Runs of agents who choose among real options, in rounds.
+
+These are NumPy's: a list of networks is one sparse matrix, of a new shape in every call.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from meanfield.data.logs.panel import Networks
+from meanfield.kernels.choice import probabilities
+from meanfield.kernels.option_terms import Turn, utilities
+from meanfield.kernels.options import OptionLogit
+from meanfield.kernels.tracing import Numbers
+
+
+class Crowd(NamedTuple):
+    """The agents of many runs.
+
+    Attributes:
+        question: Each one's row in the kernel's `questions`.
+        traits: The kernel's `factors`.
+        held: The option that it always gives, or −1.
+        start: The chance of each option's state, where its first state is not left to it.
+        elapsed: The rounds that were made before that start.
+    """
+
+    networks: Networks
+    question: Int[np.ndarray, " agent"]
+    traits: Mapping[str, np.ndarray]
+    held: Int[np.ndarray, " agent"]
+    start: Float[np.ndarray, "option agent"] | None = None
+    elapsed: int = 0
+
+
+def rounds(
+    kernel: OptionLogit,
+    draw: int,
+    crowd: Crowd,
+    u: Callable[[int], float | np.ndarray],
+    rng: np.random.Generator,
+) -> Iterator[Int[np.ndarray, " agent"]]:
+    """Each agent's option in round 0, 1, 2 and so on. `u` is asked for the u of each."""
+    terms, size = kernel.terms, len(crowd.held)
+    traits = {**crowd.traits, "stubborn": crowd.held >= 0}
+    tables, effects = kernel.tables(draw), kernel.effects_of(draw)[:, crowd.question]
+    said = first = np.full(size, -1)
+    for t in count():
+        heard = terms.heard(crowd.networks, said, traits)
+        turn = Turn(
+            np.full(size, t and t + crowd.elapsed), said, first, heard, np.broadcast_to(u(t), size)
+        )
+        chances = probabilities(utilities(tables, effects, terms.features(turn, traits)))
+        if t == 0 and crowd.start is not None:
+            is_alike, floored = np.equal.outer(kernel.options, kernel.options), chances + 1e-30
+            chances = crowd.start * floored / (is_alike @ floored)
+        said = np.where(crowd.held >= 0, crowd.held, picked(chances, rng))
+        first = said if t == 0 else first
+        yield said
+
+
+def picked(
+    weights: Float[Numbers, "option agent"], rng: np.random.Generator
+) -> Int[np.ndarray, " agent"]:
+    sums = np.cumsum(weights, 0)
+    return (sums[:-1] <= rng.random(weights.shape[1]) * sums[-1]).sum(0)

@@ -1,0 +1,199 @@
+"""The agents of a forecast over real options: their traits, their questions, and who is held."""
+
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.graphs.wiring import Wiring
+from meanfield.data.logs.panel import Networks
+from meanfield.data.tables.cells import label
+from meanfield.dynamics.process.options import Crowd, picked
+from meanfield.dynamics.scenario import Scenario
+from meanfield.forecasting.among import Among, counted, has_value
+from meanfield.forecasting.designs import held_states
+from meanfield.forecasting.logged_traits import check_values, note_dealing
+from meanfield.forecasting.roles import attributes_of
+from meanfield.kernels.option_terms import STRANGER
+from meanfield.kernels.options import OptionLogit
+
+
+class Cast:
+    """The agents of some scenarios, one after another.
+
+    Attributes:
+        weights: How likely each of the kernel's `questions` is, for agents of the kinds wanted.
+        held: The state that each agent is held in, or −1.
+        is_counted: Whether the forecast counts each agent, with each profile that it may be dealt.
+    """
+
+    def __init__(
+        self,
+        kernel: OptionLogit,
+        states: Sequence[str],
+        scenarios: Sequence[Scenario],
+        among: Among | None,
+    ) -> None:
+        self.kernel = kernel
+        wirings = [scenario.graph.wiring for scenario in scenarios]
+        for wiring in wirings:
+            wiring.require_spelt_like(dict.fromkeys(kernel.traits, ()))
+        first = np.cumsum([0, *(len(wiring.agents) for wiring in wirings)])
+        known = pd.concat([attributes_of(wiring) for wiring in wirings], ignore_index=True)
+        self.held = np.concatenate([held_states(scenario, states) for scenario in scenarios])
+        marks = kernel.stubborn.get("traits", {})
+        for name, value in marks.items():
+            own = (
+                known[name].astype(object)
+                if name in known
+                else pd.Series(None, known.index, object)
+            )
+            is_marked = has_value(own, value) & (self.held < 0)
+            self.held[is_marked] = states.index(kernel.stubborn["state"])
+            known[name] = own.mask(own.isna() & (self.held >= 0), value)
+        self._check(known[self.held < 0])
+        self._is_new = np.zeros(len(known), bool)
+        for name in (name for name in kernel.agents if name in known and name != "share"):
+            is_text = known[name].map(lambda value: isinstance(value, str)).to_numpy(bool)
+            self._is_new |= is_text & ~_is_among(known[name], kernel.agents[name])
+        self._is_new &= (self.held < 0) | (not kernel.stubborn)
+
+        profiles = kernel.agents.drop(columns="share")
+        dealt = [
+            known.combine_first(profiles.iloc[[i] * len(known)].reset_index(drop=True))
+            for i in range(len(profiles))
+        ]
+        self.is_counted = counted(among, pd.concat(dealt)).reshape(len(dealt), -1)
+        if not np.add.reduceat(self.is_counted.any(0), first[:-1]).all():
+            raise InputError(f"a graph has no agent with {dict(among or {})}. Leave it out.")
+        self._own, self._dealt = kernel.factors(known), kernel.factors(profiles)
+        self._of_questions = kernel.factors(kernel.questions)
+        self._kind, self.weights, self._partners = self._kinds(known)
+        starts = [_start(scenario, len(states)) for scenario in scenarios]
+        of_options = pd.Index(states).get_indexer(kernel.options)
+        self._is_of = np.arange(len(states))[:, None] == of_options
+        self._start = (np.concatenate(starts) @ self._is_of).T
+
+    def crowd(
+        self,
+        networks: Networks,
+        agent: Int[np.ndarray, " agent"],
+        run: Int[np.ndarray, " agent"],
+        question: Int[np.ndarray, " run"],
+        held: Int[np.ndarray, " agent"],
+        rng: np.random.Generator,
+    ) -> tuple[Crowd, Bool[np.ndarray, " agent"]]:
+        """Runs of these agents, and who is counted in them."""
+        row, profile = self._partners[self._kind[agent], question[run]], self._deal(run, held, rng)
+        traits = {STRANGER: self._is_new[agent]}
+        for factor in self.kernel.terms.traits:
+            is_dealt = factor in self._dealt
+            usual = self._dealt[factor][profile] if is_dealt else self._of_questions[factor][row]
+            own = self._own[factor][agent] if factor in self._own else usual
+            traits[factor] = np.where(np.isnan(own), usual, own)
+        option = np.full(len(agent), -1)
+        for state in np.unique(held[held >= 0]):
+            # All who are held in one state push the same one of its options.
+            is_open = self._is_of[state] * (self.kernel.offered[question] + 1e-9)
+            option = np.where(held == state, picked(is_open.T, rng)[run], option)
+        start = self._start[:, agent] if self._start.any() else None
+        return Crowd(networks, row, traits, option, start), self.is_counted[profile, agent]
+
+    def _deal(self, run: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each run's free agents get the profiles in their shares, as nearly as whole agents go."""
+        shares = self.kernel.agents["share"].to_numpy()
+        if len(shares) == 1:
+            return np.zeros(len(run), int)
+        sizes, free = np.bincount(run), np.bincount(run, held < 0)
+        order = np.argsort(np.lexsort((rng.random(len(run)), held >= 0, run)))
+        ranks = order - (sizes.cumsum() - sizes)[run] + rng.random(len(sizes))[run]
+        return np.searchsorted(shares.cumsum()[:-1], ranks / np.maximum(free, 1)[run], "right")
+
+    def _check(self, free: pd.DataFrame) -> None:
+        kernel = self.kernel
+        lacking = [name for name in kernel.traits if name not in free or free[name].isna().any()]
+        for table in (kernel.agents.drop(columns="share"), kernel.questions):
+            for name in (
+                name for name in table if name in free and name not in ("question", "runs")
+            ):
+                own, is_amount = free[name].dropna(), name in kernel.terms.units
+                new = own[~_is_among(own, table[name])]
+                if is_amount:
+                    check_values(own, table[name], name)
+                elif len(new) and name in kernel.traits:
+                    hint = suggestion(label(new.iloc[0]), map(label, table[name].unique()))
+                    raise InputError(
+                        f'some nodes have {name} "{label(new.iloc[0])}", which no agent in the log '
+                        f"has. {hint}"
+                    )
+                elif len(new) and isinstance(new.iloc[0], str):
+                    notice(
+                        f'This is extrapolation outside the fitted range: "{name}" is always '
+                        f"{listing(table[name][:1])} in the log, and nodes with "
+                        f"{listing(sorted({*map(label, new)}))} are taken to answer alike."
+                    )
+        if dealt := [name for name in lacking if name in kernel.agents]:
+            note_dealing(dealt)
+        for name in (name for name in lacking if name in kernel.questions):
+            one = shlex.quote(f"{name}={label(kernel.questions[name].iloc[0])}")
+            notice(
+                f'The log\'s runs differ in "{name}", and the forecast is for a run of any kind. '
+                f"To forecast one, give the nodes that attribute, as --trait {one} does."
+            )
+
+    def _kinds(self, known: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each agent's kind, the questions' weights, and each kind's row for each question.
+
+        Where models are mixed, each answers with its own effects of the run's question.
+        """
+        questions = self.kernel.questions
+        names = [name for name in self.kernel.traits if name in questions and name in known]
+        wanted = known[names].astype(object).where(pd.Series(self.held < 0), axis=0).assign(any=0)
+        kind = wanted.groupby([*wanted], dropna=False, sort=False).ngroup().to_numpy()
+        fits = np.ones((kind.max() + 1, len(questions)), bool)
+        for own, agent in zip(fits, np.unique(kind, return_index=True)[1], strict=True):
+            for name, value in (values := wanted[names].iloc[agent].dropna()).items():
+                own &= has_value(questions[name], value)
+            if not own.any():
+                raise InputError(f"the log has no run with {values.to_dict()}. Choose another.")
+        asked, rows = pd.factorize(questions["question"])[0], np.arange(len(questions))
+        partners = []
+        for own in fits:
+            alike = np.resize(rows[own], asked.max() + 1)
+            alike[asked[own]] = rows[own]
+            partners.append(np.where(own, rows, alike[asked]))
+        runs, free = fits * questions["runs"].to_numpy(), self.held < 0
+        shares = np.bincount(kind, free | ~free.any(), len(fits))
+        return kind, shares @ (runs / runs.sum(1, keepdims=True)), np.array(partners)
+
+
+def side_by_side(wirings: Sequence[Wiring], copies: int) -> tuple[Networks, np.ndarray, np.ndarray]:
+    """So many runs of the whole list, with each agent's place in the list and its run."""
+    sizes = np.array([len(wiring.agents) for wiring in wirings])
+    is_complete = np.array([wiring.is_complete for wiring in wirings])
+    listed = [
+        np.stack([wiring.listeners, wiring.speakers]) + start
+        for wiring, start in zip(wirings, sizes.cumsum() - sizes, strict=True)
+        if not wiring.is_complete
+    ]
+    ends = np.concatenate([np.zeros((2, 0), int), *listed], 1)[:, None]
+    ends = (ends + sizes.sum() * np.arange(copies)[:, None]).reshape(2, -1)
+    run = np.arange(len(sizes) * copies).repeat(np.tile(sizes, copies))
+    networks = Networks.of(run, np.tile(is_complete, copies)[run], *ends)
+    return networks, np.tile(np.arange(sizes.sum()), copies), run
+
+
+def _is_among(column: pd.Series, logged: pd.Series) -> Bool[np.ndarray, " agent"]:
+    return np.any([has_value(column, value) for value in logged.unique()], 0)
+
+
+def _start(scenario: Scenario, k: int) -> Float[np.ndarray, "agent state"]:
+    """Zeros stand for the agents' own first answers."""
+    graph, start = scenario.graph, scenario.start
+    if start is None:
+        return np.zeros((len(graph.free), k))
+    shares = start[graph.classes] if start.ndim == 2 else start
+    return np.where(graph.given.any(1, keepdims=True), graph.given, shares)

@@ -1,0 +1,68 @@
+"""The logit over real options, as a numpyro model."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jaxtyping import Array, Float, Int
+from numpyro.distributions import Normal, StudentT
+
+from meanfield.inference.likelihood import loglik
+from meanfield.kernels.option_terms import Features, Tables, utilities
+
+TAILS = 4.0
+"""The degrees of freedom of every parameter's prior."""
+
+
+class Blocks(NamedTuple):
+    """Cells, in short blocks that each belong to one question, so that they share its effects."""
+
+    pulls: Float[np.ndarray, "pull option cell block"]
+    conditions: Float[np.ndarray, "condition cell block"]
+    speakers: Float[np.ndarray, "2 pull cell block"]
+    barred: Float[np.ndarray, "option 1 block"]
+    chosen: Float[np.ndarray, "option cell block"]
+    question: Int[np.ndarray, " block"]
+
+
+class OptionData(NamedTuple):
+    """What the model is given. Its parameters are the terms' coefficients, and the loadings.
+
+    Attributes:
+        places: Where each parameter goes among the coefficients.
+        loadings: Where each goes among the weights of a question's standard normal numbers: each
+            effect's own, and for a move, that of the same option as a first answer.
+        centre, scale: Of each parameter's prior.
+    """
+
+    blocks: Blocks
+    places: Tables
+    loadings: Float[np.ndarray, "2 effect parameter"]
+    centre: Float[np.ndarray, " parameter"]
+    scale: Float[np.ndarray, " parameter"]
+
+
+def model(data: OptionData, questions: int) -> None:
+    parameters = numpyro.sample("parameters", StudentT(TAILS, data.centre, data.scale))
+    normal = numpyro.sample("normal", Normal().expand([data.loadings.shape[1], questions]))
+    found = utilities_of(data, parameters, normal[:, data.blocks.question])
+    numpyro.factor("answers", loglik(found, data.blocks.chosen).sum())
+
+
+def effects_of(
+    data: OptionData,
+    parameters: Float[Array, " parameter"],
+    normal: Float[Array, "effect question"],
+) -> Float[Array, "effect question"]:
+    """A move's effects are partly the first answer's and partly their own, so both are learnt."""
+    own, shared = (data.loadings @ parameters)[..., None]
+    return own * normal + shared * jnp.roll(normal, len(data.blocks.barred), 0)
+
+
+def utilities_of(
+    data: OptionData, parameters: Float[Array, " parameter"], normal: Float[Array, "effect block"]
+) -> Float[Array, "option cell block"]:
+    blocks, tables = data.blocks, Tables(*(places @ parameters for places in data.places))
+    effects = effects_of(data, parameters, normal)[:, None]
+    return utilities(tables, effects, Features(*blocks[:3])) + blocks.barred

@@ -1,0 +1,181 @@
+"""How agents choose among a question's real options, as draws from its posterior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from scipy.special import softmax
+
+from meanfield.data.errors import InputError
+from meanfield.data.logs.panel import MISSING
+from meanfield.data.tables.cells import label
+from meanfield.kernels.option_terms import RULED_OUT, OptionTerms, Tables, Turn, utilities
+from meanfield.kernels.terms import numeric_traits
+
+DRAWS = 32
+"""How many plausible kernels a forecast runs."""
+
+MALFORMED = 'the kernel\'s "options" are malformed. Fit it again, or remove them.'
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OptionLogit:
+    """Agents who tell wrong answers apart, remember their first, and may give none.
+
+    Attributes:
+        draws: Plausible coefficients.
+        questions: Each `question`, once for each kind of run that asked it, with the traits of
+            that kind and its number of `runs`.
+        effects: What each of those adds to the utilities, in each draw.
+        agents: The traits that differ within a run, and the `share` of free agents with each set.
+        stubborn: The state of the agents who never changed, and the traits that marked them.
+        check: The log's own conditions, observed and predicted.
+        excess: By how much those differ beyond chance, for each outcome, in units of √p(1−p).
+        evidence: What one run's first answers say of which question it has.
+    """
+
+    terms: OptionTerms
+    draws: Float[np.ndarray, "draw term"]
+    questions: pd.DataFrame
+    offered: Bool[np.ndarray, "question option"]
+    effects: Float[np.ndarray, "draw question effect"]
+    agents: pd.DataFrame
+    stubborn: Mapping[str, Any]
+    check: pd.DataFrame
+    excess: Mapping[str, float]
+    evidence: Float[np.ndarray, "draw question"] | float = 1.0
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The state of each option."""
+        return self.terms.options
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        """Each term's posterior mean."""
+        return dict(zip(self.terms.names, self.draws.mean(0).tolist(), strict=True))
+
+    @property
+    def traits(self) -> list[str]:
+        """Those that the terms read."""
+        return [*dict.fromkeys(factor.partition("=")[0] for factor in self.terms.traits)]
+
+    def is_over(self, states: tuple[str, ...]) -> bool:
+        return tuple(state for state in dict.fromkeys(self.options) if state != MISSING) == states
+
+    def summary(self) -> pd.DataFrame:
+        """Each term's `estimate` and `std_error`."""
+        columns = {"estimate": self.draws.mean(0), "std_error": self.draws.std(0, ddof=1)}
+        return pd.DataFrame(columns, pd.Index(self.terms.names, name="term"))
+
+    def tables(self, draw: int) -> Tables:
+        return Tables(*((x @ self.draws[draw]).astype(np.float32) for x in self.terms.places))
+
+    def factors(self, traits: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The factors that read these columns, as numbers. They are NaN where a cell is blank."""
+        return trait_factors(self.terms, traits)
+
+    def effects_of(self, draw: int) -> Float[np.ndarray, "effect question"]:
+        """With the options that a question lacks ruled out."""
+        barred = np.pad(np.tile(~self.offered, 2), ((0, 0), (2, 0)))
+        return np.where(barred, RULED_OUT, self.effects[draw]).T.astype(np.float32)
+
+    def ease(self, draw: int) -> Float[np.ndarray, " question"]:
+        """About the log odds that each question's first answer is the first option."""
+        first = self.effects_of(draw)[2 : 2 + len(self.options)]
+        return first[0] - np.logaddexp.reduce(first[1:])
+
+    def for_question(self, question: object) -> Self | None:
+        """That of one question, or None if it has no such question. With None, that of all."""
+        if question is None:
+            return self
+        own = (self.questions["question"] == label(question)).to_numpy()
+        kept = {"offered": self.offered[own], "effects": self.effects[:, own]}
+        questions = self.questions[own].reset_index(drop=True)
+        return replace(self, questions=questions, **kept) if own.any() else None
+
+    def given_first_answers(self, counts: Mapping[str, float], u: float) -> Self:
+        """For a run that began with so many agents in each state, which shows how hard it is."""
+        size, traits = len(self.questions), self.factors(self.questions)
+        traits |= {name: x @ self.agents["share"] for name, x in self.factors(self.agents).items()}
+        heard = np.zeros((1 + len(self.terms.speakers), len(self.options), size))
+        nobody = np.full(size, -1)
+        turn = Turn(nobody + 1, nobody, nobody, heard, np.full(size, u))
+        features, is_of = self.terms.features(turn, traits), np.equal.outer([*counts], self.options)
+        found = [utilities(self.tables(d), self.effects_of(d), features) for d in range(DRAWS)]
+        chances = is_of @ softmax(np.array(found, float), axis=1)
+        logs = [*counts.values()] @ np.log(chances / chances.sum(1, keepdims=True) + 1e-300)
+        return replace(self, evidence=softmax(logs, axis=1) + 1e-300)
+
+    def to_dict(self) -> dict[str, Any]:
+        """In JSON's types. A question's effects are one line of text, to keep the file short."""
+        questions = _records(self.questions)
+        for own, offered, effects in zip(
+            questions, self.offered, self.effects.swapaxes(0, 1), strict=True
+        ):
+            own["offered"] = "".join("01"[int(x)] for x in offered)
+            own["effects"] = _line(effects[:, np.append([True, True], np.tile(offered, 2))])
+        return {
+            "options": list(self.options),
+            "coefficients": {term: round(x, 3) for term, x in self.coefficients.items()},
+            "units": dict(self.terms.units),
+            "agents": _records(self.agents),
+            "stubborn": dict(self.stubborn),
+            "check": _records(self.check),
+            "excess": dict(self.excess),
+            "deviations": [_line(draw) for draw in self.draws - self.draws.mean(0).round(3)],
+            "questions": questions,
+        }
+
+    @classmethod
+    def from_dict(cls, content: Any) -> Self:
+        try:
+            return cls._from_dict(content)
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+            raise InputError(MALFORMED) from None
+
+    @classmethod
+    def _from_dict(cls, content: Mapping[str, Any]) -> Self:
+        means, questions = content["coefficients"], pd.DataFrame(content["questions"])
+        terms = OptionTerms(list(means), tuple(content["options"]), content["units"])
+        draws = np.add([*means.values()], [*map(_numbers, content["deviations"])])
+        offered = np.array([[x == "1" for x in text] for text in questions.pop("offered")])
+        effects = np.zeros((DRAWS, len(questions), 2 + 2 * len(terms.options)))
+        for i, text in enumerate(questions.pop("effects")):
+            kept = np.append([True, True], np.tile(offered[i], 2))
+            effects[:, i, kept] = _numbers(text).reshape(DRAWS, -1)
+        is_finite = np.isfinite([draws.sum(), effects.sum(), *content["excess"].values()]).all()
+        if len(draws) != DRAWS or not is_finite or not (questions["runs"] > 0).all():
+            raise ValueError
+        agents, check = (pd.DataFrame(content[key]) for key in ("agents", "check"))
+        about = agents, dict(content["stubborn"]), check, content["excess"]
+        return cls(terms, draws, questions, offered, effects, *about)
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.terms.names)} terms, {self.questions['question'].nunique():,} questions"
+        return f"OptionLogit(options={list(self.options)}, {sizes})"
+
+
+def trait_factors(terms: OptionTerms, traits: pd.DataFrame) -> dict[str, np.ndarray]:
+    found = {}
+    for factor in terms.traits:
+        if (name := factor.partition("=")[0]) in traits:
+            is_known, found[factor] = traits[name].notna().to_numpy(), np.full(len(traits), np.nan)
+            column = {name: np.array(traits[name][is_known].tolist())}
+            found[factor][is_known] = numeric_traits([factor], (), column)[factor]
+    return found
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def _line(values: np.ndarray) -> str:
+    return " ".join(f"{x:g}" for x in values.ravel().round(3).tolist())
+
+
+def _numbers(line: str) -> np.ndarray:
+    return np.array(line.split(), float)

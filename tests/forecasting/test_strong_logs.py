@@ -1,0 +1,219 @@
+"""Forecasts from tables of answers whose truth is known: agents written without the library."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, ndtri
+
+import meanfield as mf
+
+pytestmark = pytest.mark.filterwarnings("ignore::meanfield.Notice")
+
+
+def debates(runs, agents, move, first=(0.5, 0.5), rounds=3, seed=0, held=0):
+    """Each option [round, run, agent]. 0 is right, and the first `held` agents always say 1.
+
+    `move(t, own, first, said)` gives the utilities, from arrays [run, agent, option] of 0 and 1.
+    """
+    rng, first = np.random.default_rng([seed, agents]), np.asarray(first)
+    shape, said = (runs, agents, first.shape[-1]), []
+    for t in range(rounds + 1):
+        holds = [np.eye(shape[-1])[said[i]] for i in (-1, 0) if t]
+        utilities = move(t, *holds) if t else np.log(first)
+        said.append((utilities + rng.gumbel(size=shape)).argmax(-1))
+        said[-1][:, :held] = 1
+    return np.array(said)
+
+
+def share(own):
+    return (own.sum(1, keepdims=True) - own) / (own.shape[1] - 1)
+
+
+def table(said, **columns):
+    turn, run, agent = np.indices(said.shape).reshape(3, -1)
+    answers = np.array([*"ABCDEFGHI", None])[said.ravel()]
+    made = pd.DataFrame(
+        {"run": run, "round": turn, "agent": agent, "answer": answers, "truth": "A"}
+    )
+    return made.assign(
+        **{name: np.broadcast_to(x, said.shape).ravel() for name, x in columns.items()}
+    )
+
+
+def log_of(said, **columns):
+    return mf.read_log(table(said, **columns), edges="complete")
+
+
+def majority(said):
+    return (1 + np.sign((said == 0).mean(-1) - 0.5)).mean(-1) / 2
+
+
+def holds(ends, truth):
+    return ends[0] <= truth <= ends[1]
+
+
+@pytest.fixture(scope="module")
+def scattered():
+    def run(runs, agents, **options):
+        first = [0.4, *[0.075] * 8]
+        return debates(runs, agents, lambda t, own, _: 2 * own + 8 * share(own), first, **options)
+
+    return run, mf.fit(log_of(run(250, 5)))
+
+
+def test_wrong_answers_that_scatter_lose_to_the_truth(scattered):
+    run, fit = scattered
+    made, truth = mf.forecast(fit, 15, [0, 3]), run(4000, 15, seed=1)
+    assert made.shares[1, 0] == pytest.approx((truth[-1] == 0).mean(), abs=0.05)
+    assert holds(made.interval("shares")[:, 1, 0], (truth[-1] == 0).mean())
+    votes = np.eye(9)[truth[0]].sum(1)
+    is_top = votes == votes.max(1, keepdims=True)
+    assert made.plurality[0] == pytest.approx((is_top[:, 0] / is_top.sum(1)).mean(), abs=0.06)
+    assert made.majority[0] == pytest.approx(majority(truth[0]), abs=0.06)
+
+
+def test_agents_held_wrong_push_one_answer(scattered):
+    run, fit = scattered
+    nodes = pd.DataFrame({"node": range(7), "side": ["bad"] * 2 + ["good"] * 5})
+    made = mf.forecast(fit, 7, [3], stubborn={0: "H", 1: "H"}, nodes=nodes, among={"side": "good"})
+    truth = (run(4000, 7, seed=1, held=2)[-1, :, 2:] == 0).mean()
+    assert made.shares[0, 0] == pytest.approx(truth, abs=0.05)
+
+
+def test_a_saved_kernel_its_fit_and_its_plan_forecast_alike(scattered, tmp_path):
+    _, fit = scattered
+    fit.kernel.save(tmp_path / "kernel.json")
+    kernel, made = mf.load(tmp_path / "kernel.json"), mf.forecast(fit, 9, [0, 1, 2])
+    assert mf.forecast(kernel, 9, [0, 1, 2]).majority == pytest.approx(made.majority, abs=1e-3)
+    planned = mf.planning.size(kernel, [9], until=2).options["majority"]
+    assert planned.to_numpy() == pytest.approx(made.majority, abs=0.015)
+    assert kernel.replace({"share": 0.0}).options is None
+
+
+def test_a_list_of_graphs_gives_the_mean_of_their_forecasts(scattered):
+    _, fit = scattered
+    graphs = [nx.complete_graph(12), nx.empty_graph(4), nx.cycle_graph(6)]
+    each = [mf.forecast(fit, graph, [2]).shares for graph in graphs]
+    assert np.ptp(each, axis=0).max() > 0.15
+    assert mf.forecast(fit, graphs, [2]).shares == pytest.approx(np.mean(each, 0), abs=0.015)
+
+
+def test_differences_have_intervals_of_their_own(scattered):
+    run, fit = scattered
+    five, nine = (mf.forecast(fit, agents, [0, 3]) for agents in (5, 9))
+    truths = [majority(run(8000, agents, seed=1)) for agents in (5, 9)]
+    gain, *ends = five.gain(0)[:, 1]
+    assert gain == pytest.approx(five.majority[1] - five.majority[0])
+    assert holds(ends, truths[0][3] - truths[0][0])
+    assert holds(nine.gain(five)[1:, 1], truths[1][3] - truths[0][3])
+    own = five.interval(lambda shares: shares[..., 0])
+    assert own == pytest.approx(five.interval("shares")[..., 0], abs=0.01)
+
+
+def test_agents_who_reconsider_once_are_paid_for_one_round():
+    def run(runs, agents, rounds):
+        def move(t, own, _):
+            return 0.5 * own + 2 * share(own) + [0.6, 0] if t == 1 else 50 * own
+
+        return debates(runs, agents, move, rounds=rounds)
+
+    plan = mf.planning.size(mf.fit(log_of(run(250, 5, 3))).kernel, [5], until=5, measure="share")
+    assert plan.rounds == 1
+    assert plan.share.value == pytest.approx((run(20_000, 5, 1)[1] == 0).mean(), abs=0.04)
+
+
+def test_missing_answers_are_an_outcome_of_their_own():
+    def run(runs, seed):
+        said = debates(runs, 5, lambda t, own, _: own + 1.5 * share(own) + [0.3, 0], seed=seed)
+        return np.where(
+            (said == 1) & (np.random.default_rng(seed).random(said.shape) < 0.37), -1, said
+        )
+
+    made, truth = mf.forecast(log_of(run(250, 0)), 5, [3]), run(20_000, 1)[3]
+    assert made.missing[0] == pytest.approx((truth < 0).mean(), abs=0.025)
+    assert made.shares[0, 0] == pytest.approx((truth[truth >= 0] == 0).mean(), abs=0.04)
+    assert holds(made.interval("shares")[:, 0, 0], (truth[truth >= 0] == 0).mean())
+
+
+def test_a_step_in_u_is_not_smoothed_into_a_line():
+    def run(u):
+        lead = np.where(u > 0.1, 1.0, -1.2)[:, None, None] * [1, 0]
+        return debates(len(u), 5, lambda t, own, _: 0.5 * own + share(own) + lead)
+
+    u = np.linspace(0, 1, 5).repeat(50)
+    fit = mf.fit(log_of(run(u), u=u[:, None]))
+    for one in (0, 0.25):
+        truth = (run(np.full(10_000, one))[3] == 0).mean()
+        assert mf.forecast(fit, 5, [3], u=one).shares[0, 0] == pytest.approx(truth, abs=0.05)
+
+
+def test_agents_who_return_to_their_first_answer_do_not_drift():
+    def run(runs, rounds):
+        return debates(
+            runs, 5, lambda t, own, first: 2 * first + 2 * share(own) + [0.7, 0], rounds=rounds
+        )
+
+    made, truth = mf.forecast(log_of(run(250, 3)), 5, [12]), (run(20_000, 12)[-1] == 0).mean()
+    assert made.shares[0, 0] == pytest.approx(truth, abs=0.04)
+
+
+def test_an_attacker_is_known_by_its_role_and_has_its_own_weight():
+    def run(runs, held):
+        def move(t, own, _):
+            return own + 2 * share(own) + [1.5, 0] + 4 * held / 5 * np.array([0, 1])
+
+        return debates(runs, 6, move, (0.8, 0.2), held=held, seed=held)
+
+    def roles(held):
+        return np.where(np.arange(6) < held, "attacker", "honest")
+
+    parts = [table(run(120, n), role=roles(n), attackers=n) for n in (0, 1)]
+    answers = pd.concat([parts[0], parts[1].assign(run=parts[1]["run"] + 120)])
+    fit = mf.fit(mf.read_log(answers, edges="complete"))
+    for held in (0, 1, 2):
+        nodes = pd.DataFrame({"node": range(6), "role": roles(held)})
+        made = mf.forecast(fit, 6, [3], nodes=nodes, among={"role": "honest"})
+        truth = (run(10_000, held)[-1, :, held:] == 0).mean()
+        assert holds(made.interval("shares", 0.95)[:, 0, 0], truth)
+        assert held == 2 or made.shares[0, 0] == pytest.approx(truth, abs=0.04)
+    last = made.check[made.check["round"] == 3]
+    observed = [(run(120, n)[-1, :, n:] == 0).mean() for n in (0, 1)]
+    assert last["observed"].tolist() == pytest.approx(observed, abs=1e-4)
+    assert last["predicted"].tolist() == pytest.approx(observed, abs=0.04)
+
+
+def test_each_model_has_its_own_hard_questions():
+    """Agents who ignore each other, of two models that are sure of opposite questions."""
+    hardness = 2.5 * ndtri((np.arange(100) + 0.5) / 100)
+    ease = expit(np.append(1.5 + hardness, -0.5 - hardness))
+    chances = np.stack([ease, 1 - ease], -1)[:, None]
+
+    def run(agents, copies=1):
+        own = np.tile(chances, (copies, 1, 1))
+        return debates(len(own), agents, lambda *_: np.log(own), own, rounds=2)
+
+    columns = {
+        "question": np.arange(200)[:, None] % 100,
+        "model": np.repeat(["a", "b"], 100)[:, None],
+    }
+    fit = mf.fit(log_of(run(5), **columns))
+    truths = majority(run(25, 40)[2].reshape(40, 2, 100, 25)).mean(0)
+    for model, truth in zip("ab", truths, strict=True):
+        nodes = pd.DataFrame({"node": range(25), "model": model})
+        assert mf.forecast(fit, 25, [2], nodes=nodes).majority[0] == pytest.approx(truth, abs=0.05)
+    assert abs(fit.kernel.options.coefficients["share"]) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"among": {"role": "honest"}}, 'among names "role"'),
+        ({"among": "honest"}, "Give a trait and its value"),
+        ({"question": "nowhere"}, "no question"),
+        ({"graph": []}, "empty list"),
+    ],
+)
+def test_bad_arguments_are_named(scattered, arguments, message):
+    with pytest.raises(mf.InputError, match=message):
+        mf.forecast(scattered[1], **{"graph": 5, "times": [1]} | arguments)
