@@ -26,6 +26,7 @@ from benchmarks import (
     runner,
     searching,
     simulator,
+    strong_logs,
 )
 from benchmarks.isolation import alone, describe_machine
 from benchmarks.measure import Row
@@ -59,7 +60,8 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
     ],
     "posterior": [posterior.speed, posterior.calibration],
     "real-runs": [real_runs.backtest],
-    "group-size": [group_size.real_debates, group_size.simulated_debates],
+    "strong-logs": [strong_logs.strong_logs],
+    "group-size": [group_size.simulated_debates, group_size.calibration],
     "conformity": [group_size.false_conformity],
     "placements": [
         partial(plans.placements, "rounds", 10, 3.0),

@@ -1,7 +1,5 @@
 """Small groups: forecasting larger ones from them, and telling conformity from ease."""
 
-import os
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -11,29 +9,6 @@ from benchmarks.measure import Row
 from meanfield.data.notices import ignoring
 
 _ROUNDS = 2
-
-
-def real_debates() -> list[Row]:
-    """Fit on 3 and 5 agents and forecast 7, for each task and model that has every size."""
-    what = "Real debates: right majority of 7, from 3 and 5"
-    if not (path := os.environ.get("MEANFIELD_DEBATES")):
-        return [Row(what, "skipped", detail="set MEANFIELD_DEBATES to the table of answers")]
-    answers = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""])
-    found = []
-    for _, pair in answers.groupby(["task", "model"]):
-        if set(pair["agents"]) >= {"3", "5", "7"}:
-            with ignoring():
-                small = mf.read_log(pair[pair["agents"] != "7"], edges="complete")
-                made = mf.forecast(small, 7, [_ROUNDS])
-                five, seven = (_right_majority(pair[pair["agents"] == size]) for size in "57")
-            low, high = made.interval("majority")[:, 0]
-            found.append((abs(made.majority[0] - seven), abs(five - seven), low <= seven <= high))
-    error, naive, covered = np.mean(found, axis=0)
-    detail = (
-        f'"the same as with 5" is off by {naive:.3f}; {len(found)} pairs of task and model, '
-        f"{covered * len(found):.0f} within the 90% interval"
-    )
-    return [Row(what, f"off by {error:.3f}", "≤ 0.04", error <= 0.04, detail)]
 
 
 def simulated_debates() -> list[Row]:
@@ -55,6 +30,22 @@ def simulated_debates() -> list[Row]:
             Row(what, f"off by {max(errors):.3f} at worst", "≤ 0.05", max(errors) <= 0.05, detail)
         )
     return rows
+
+
+def calibration(logs: int = 30) -> list[Row]:
+    """Do the intervals of `plan size` hold the truth, for logs of 300 debates of 3 and 5?"""
+    sizes, held, errors = [3, 5, 9], [], []
+    truths = [(debate(200_000, n, False, seed=0).mean(-1) > 0.5).mean(1) for n in sizes]
+    for seed in range(1, logs + 1):
+        with ignoring("This is extrapolation"):
+            kernel = mf.fit(mf.read_log(small_debates(150, False, seed), edges="complete")).kernel
+            found = mf.planning.size(kernel, sizes, until=_ROUNDS).options
+        truth = np.array(truths)[found["network"] - 1, found["rounds"]]
+        held.append(found["majority_low"].le(truth) & found["majority_high"].ge(truth))
+        errors.append((found["majority"] - truth).abs())
+    what, share = f"`plan size` on {logs} simulated logs: 90% intervals", np.mean(held)
+    detail = f"mean error {np.mean(errors):.3f}"
+    return [Row(what, f"hold {share:.0%}", "85 to 97%", 0.85 <= share <= 0.97, detail)]
 
 
 def false_conformity(logs: int = 100) -> list[Row]:
