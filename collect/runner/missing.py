@@ -30,7 +30,7 @@ _SHOWN = 120
 
 
 @dataclass
-class _Tally:
+class _LossCount:
     asked: int = 0
     missing: Counter[str] = field(default_factory=Counter)
 
@@ -59,8 +59,8 @@ class Missing:
         self._most, self._sources, self.mend = most, sources, ""
         # The latest replies are few, so chance is given more room there: 32% for a limit of 10%.
         self._most_lately = math.sqrt(most)
-        self._all: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
-        self._latest: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
+        self._all: dict[tuple[str, str], _LossCount] = defaultdict(_LossCount)
+        self._latest: dict[tuple[str, str], _LossCount] = defaultdict(_LossCount)
         self._scored: set[tuple[str, str]] = set()
         self._examples: dict[tuple[str, ...], tuple[Call, Reply | Scores]] = {}
 
@@ -131,7 +131,7 @@ class Missing:
     def _kind(self, call: Call) -> tuple[str, str]:
         return self._sources[call.engine].label, call.expected.what
 
-    def _stop(self, kind: tuple[str, str], tally: _Tally, which: str) -> StoppedError:
+    def _stop(self, kind: tuple[str, str], tally: _LossCount, which: str) -> StoppedError:
         model, what = kind
         status = next(s for s, _ in tally.missing.most_common() if (*kind, s) in self._examples)
         call, reply = self._examples[*kind, status]
@@ -175,7 +175,7 @@ def point_out_lost_questions(run: Run) -> None:
     """
     rows = run.columns("transitions", ["question", "status", "role"])
     counts = rows.group_by(rows.column_names, use_threads=False).aggregate([([], "count_all")])
-    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    tallies: dict[str, _LossCount] = defaultdict(_LossCount)
     for question, status, role, count in map(dict.values, counts.to_pylist()):
         if role != STUBBORN:
             tallies[question].add(Counter({status: count}))

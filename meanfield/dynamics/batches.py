@@ -63,7 +63,7 @@ class Batched:
     ) -> PyTree:
         """The results, stacked as NumPy arrays. `keep` trims each block's before that."""
         leaves, structure = jax.tree.flatten(members)
-        program = _program(*self._key, self._structure, _Layout.of(structure, leaves, skip=1))
+        program = _program(*self._key, self._structure, _Packing.of(structure, leaves, skip=1))
         total, step = len(leaves[0]), self._block * self._mesh.size
         if self._threads > 1 and total > 3:
             step = min(step, -(-total // self._threads))
@@ -113,7 +113,7 @@ def take(tree: PyTree, rows: object) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[rows], tree)
 
 
-class _Layout(NamedTuple):
+class _Packing(NamedTuple):
     """How a tree of arrays lies in one row of floats.
 
     Passing each small array to the device and back would take longer than a short computation.
@@ -124,7 +124,7 @@ class _Layout(NamedTuple):
     dtypes: tuple[np.dtype, ...]
 
     @classmethod
-    def of(cls, structure: PyTreeDef, leaves: list[PyTree], skip: int = 0) -> "_Layout":
+    def of(cls, structure: PyTreeDef, leaves: list[PyTree], skip: int = 0) -> "_Packing":
         return cls(structure, tuple(x.shape[skip:] for x in leaves), tuple(x.dtype for x in leaves))
 
     def unpack(self, rows: Array) -> PyTree:
@@ -138,7 +138,7 @@ class _Layout(NamedTuple):
 
 class _Packed(eqx.Module):
     rows: Array
-    layout: _Layout = eqx.field(static=True)
+    layout: _Packing = eqx.field(static=True)
 
 
 @cache
@@ -148,14 +148,14 @@ def _program(
     block: int,
     vectorise: bool,
     shared_structure: PyTreeDef,
-    layout: _Layout,
+    layout: _Packing,
 ) -> PyTree:
     @jax.jit
     def one(shared: list[PyTree], row: Array) -> _Packed:
         result = function(shared_structure.unflatten(shared), layout.unpack(row))
         leaves, structure = jax.tree.flatten(result)
         row = jnp.concatenate([leaf.ravel() for leaf in leaves], dtype=float)
-        return _Packed(row, _Layout.of(structure, leaves))
+        return _Packed(row, _Packing.of(structure, leaves))
 
     def on_one_device(shared: list[PyTree], count: Array, rows: Array) -> _Packed:
         if vectorise:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
-from meanfield.data.errors import InputError, listing, notice, suggestion
+from meanfield.data.errors import InputError, listing, notice, one_of
 from meanfield.data.logs import Log
 from meanfield.data.notices import ignoring, once_each
 from meanfield.dynamics.arguments import as_whole
@@ -72,7 +72,4 @@ def by_method(table: pd.DataFrame) -> pd.DataFrame:
 def _as_methods(methods: Sequence[str]) -> list[str]:
     is_one = isinstance(methods, str) or not isinstance(methods, Iterable)
     names = list(dict.fromkeys(map(str, [methods] if is_one else methods)))
-    for name in names or [""]:
-        if name not in METHODS:
-            raise InputError(f'method "{name}" is unknown. {suggestion(name, METHODS)}')
-    return names
+    return [one_of(name, METHODS, "method") for name in names or [""]]

@@ -83,7 +83,7 @@ def forecast(
     if u is not None and not callable(u) and as_numbers(u, "u").ndim:
         raise InputError("forecast takes one u. Call it once for each, or use sweep.")
     wirings = [wiring_of(one, nodes) for one in _as_graphs(graph)]
-    request = Request(wirings, times, u, start, clock, stubborn, question)
+    request = ForecastRequest(wirings, times, u, start, clock, stubborn, question)
     effort = Effort(replicas=replicas, seed=as_whole(seed, "seed", 0), among=among)
     source = log.kernel if isinstance(log, Fit) else log
     with once_each():
@@ -92,7 +92,7 @@ def forecast(
         return forecast_log(source, request, probabilities, **effort)
 
 
-class Request(NamedTuple):
+class ForecastRequest(NamedTuple):
     """The arguments of `forecast` that make its scenarios, once the kernel is known.
 
     Attributes:
@@ -115,7 +115,7 @@ class Request(NamedTuple):
 
 
 def forecast_log(
-    log: Log, request: Request, probabilities: bool = True, **effort: Unpack[Effort]
+    log: Log, request: ForecastRequest, probabilities: bool = True, **effort: Unpack[Effort]
 ) -> Forecast:
     """Over the real options if the log has those, and else over its states."""
     log, question, seed = _with_a_choice(log), request.question, effort.get("seed", 0)
@@ -141,7 +141,9 @@ def forecast_log(
     return forecast_scenarios(ensemble, scenarios, [deals] * len(scenarios), **effort)
 
 
-def forecast_kernel(kernel: AbstractKernel, request: Request, **effort: Unpack[Effort]) -> Forecast:
+def forecast_kernel(
+    kernel: AbstractKernel, request: ForecastRequest, **effort: Unpack[Effort]
+) -> Forecast:
     """With the uncertainty that the kernel records."""
     scenarios = request.scenarios(kernel)
     options = kernel.options and kernel.options.for_question(request.question)
@@ -223,7 +225,7 @@ def _moves(log: Log, u: ControlLike | None) -> pd.DataFrame:
     return moves
 
 
-def _check_before_fitting(log: Log, request: Request, replicas: int | None) -> None:
+def _check_before_fitting(log: Log, request: ForecastRequest, replicas: int | None) -> None:
     """Try the arguments on a blank kernel. Only a start for each class must wait for the fit."""
     blank = Logit(log.states, {}, clock=log.clock)
     with ignoring():

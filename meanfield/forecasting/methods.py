@@ -13,7 +13,7 @@ from meanfield.data.clocks import Clock
 from meanfield.data.logs import Log
 from meanfield.data.notices import ignoring
 from meanfield.dynamics.solve import solve_scenario
-from meanfield.forecasting.forecast import Request, forecast_log
+from meanfield.forecasting.forecast import ForecastRequest, forecast_log
 from meanfield.forecasting.past import CutRun
 from meanfield.inference.default_terms import intercepts
 from meanfield.inference.logit import fit_logit
@@ -48,7 +48,7 @@ def paper_logit(case: CutRun, seed: int) -> BacktestPrediction:
 
 def best(case: CutRun, seed: int) -> BacktestPrediction:
     """`forecast`, as it is."""
-    request = Request([case.wiring], case.times, case.u, case.start, None, case.stubborn)
+    request = ForecastRequest([case.wiring], case.times, case.u, case.start, None, case.stubborn)
     made = forecast_log(case.seen, request._replace(elapsed=int(case.now)), seed=seed)
     return BacktestPrediction(made.shares, made.band())
 

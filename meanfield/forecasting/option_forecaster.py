@@ -13,7 +13,6 @@ from meanfield.dynamics.controls import control_at
 from meanfield.dynamics.process.options import rounds
 from meanfield.dynamics.scenario import Scenario
 from meanfield.forecasting.among import Among
-from meanfield.forecasting.crowds import Cast, side_by_side
 from meanfield.forecasting.designs import (
     Design,
     limits_of,
@@ -21,8 +20,10 @@ from meanfield.forecasting.designs import (
     piece_starts,
     runs_of,
 )
+from meanfield.forecasting.option_agents import ScenarioAgents, side_by_side
 from meanfield.forecasting.result import Forecast
 from meanfield.forecasting.stages import turns
+from meanfield.inference.newton import threads_for
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.ensemble import bootstrap
 from meanfield.kernels.options import DRAWS, OptionLogit
@@ -53,20 +54,24 @@ class OptionForecaster:
     ) -> None:
         self.scenario, self._scenarios, states = scenarios[0], scenarios, kernel.states
         self._kernel, self._options, self._seed = kernel, options, [seed, stream]
-        self._cast = Cast(options, states, scenarios, among)
+        self._agents = ScenarioAgents(options, states, scenarios, among)
         self._held = -1 if held is None else state_index(held, states, STUBBORN)
         runs = min(runs_of(scenario, replicas, len(options.options)) for scenario in scenarios)
         self._copies = max(round(effort * runs / (2 * DRAWS * len(scenarios))), 1)
         # The log's questions are a sample of others, so each draw weights them anew.
         asked = np.unique(options.questions["question"].to_numpy(str), return_inverse=True)[1]
         weights = bootstrap((DRAWS, asked.max() + 1), np.random.default_rng(seed))
-        self._weights = weights[:, asked] * self._cast.weights * options.evidence
-        count = len(np.unique(asked[self._cast.weights > 0]))
+        self._weights = weights[:, asked] * self._agents.weights * options.evidence
+        count = len(np.unique(asked[self._agents.weights > 0]))
         self._sampled = count if count >= _MANY_QUESTIONS else None
 
     def __call__(self, design: Design | None = None) -> Forecast:
         """The forecast of a design, or else of the scenarios as they are."""
-        scenario, states, cast = self.scenario, self._kernel.states, self._cast
+        with threads_for(0):
+            return self._forecast(design)
+
+    def _forecast(self, design: Design | None) -> Forecast:
+        scenario, states, known = self.scenario, self._kernel.states, self._agents
         wirings = [design.wiring] if design else [one.graph.wiring for one in self._scenarios]
         networks, agent, run = side_by_side(wirings, 2 * self._copies)
         (rising, asked), rng = scenario.rising, np.random.default_rng(self._seed)
@@ -77,9 +82,11 @@ class OptionForecaster:
                 self._questions(draw, len(wirings), own),
                 self._hold(design, agent, own),
             )
-            crowd, is_counted = cast.crowd(networks, agent, run, question, held, own.spawn(1)[0])
-            crowd = crowd._replace(elapsed=scenario.elapsed)
-            steps, done = rounds(self._options, draw, crowd, control, own), 0
+            agents, is_counted = known.in_runs(
+                networks, agent, run, question, held, own.spawn(1)[0]
+            )
+            agents = agents._replace(elapsed=scenario.elapsed)
+            steps, done = rounds(self._options, draw, agents, control, own), 0
             for i, time in enumerate(rising.astype(int)):
                 said, done = next(islice(steps, time - done, None)), time + 1
                 tally = np.bincount(
@@ -100,7 +107,7 @@ class OptionForecaster:
             else (design or Design.of(scenario)).u.squeeze().tolist(),
             by_state / np.maximum(answered, 1)[..., None],
             self._sampled,
-            limits_of(cast.held[cast.is_counted.any(0)], len(states)),
+            limits_of(known.held[known.is_counted.any(0)], len(states)),
             is_open=(scenario.times > 0) | (scenario.start is None),
             answered=answered / np.maximum(counts.sum(-1), 1),
             leads=leads(counts[..., is_of.any(1)]),
@@ -124,7 +131,7 @@ class OptionForecaster:
     def _hold(
         self, design: Design | None, agent: np.ndarray, rng: np.random.Generator
     ) -> Int[np.ndarray, " agent"]:
-        held = self._cast.held
+        held = self._agents.held
         if design is None or self._held < 0:
             return held[agent]
         order = turns(held < 0, (2 * self._copies, len(held)), rng).ravel()

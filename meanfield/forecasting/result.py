@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from scipy.special import betaincinv, ndtri
 
 from meanfield.data.clocks import Clock, ClockName
-from meanfield.data.errors import InputError, suggestion
+from meanfield.data.errors import InputError, one_of
 from meanfield.data.measures import leads, measured
 from meanfield.dynamics.frames import describe, state_columns
 from meanfield.dynamics.scenario import ControlLike
@@ -107,9 +107,7 @@ class Forecast:
                     "outcome must give a value for each run. Reduce the last axes only."
                 )
             return values
-        if outcome not in _OUTCOMES:
-            raise InputError(f'outcome "{outcome}" is unknown. {suggestion(outcome, _OUTCOMES)}')
-        if outcome == "missing":
+        if one_of(outcome, _OUTCOMES, "outcome") == "missing":
             return 0 * runs[..., 0] if answered is None else 1 - answered
         if outcome == "plurality" and self.leads is not None:
             return self.leads

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from meanfield.data.errors import InputError, Notice, SolverError, notice, suggestion
+from meanfield.data.errors import InputError, Notice, SolverError, notice, one_of, suggestion
 from meanfield.data.logs import Log
 from meanfield.data.tables import origin, require
 from meanfield.dynamics.arguments import as_whole
@@ -50,8 +50,7 @@ def compare(
         failed comes last, with the reason as its note.
     """
     folds, seed = as_whole(folds, "folds", 2), as_whole(seed, "seed", 0)
-    if hold_out not in _UNITS:
-        raise InputError(f'hold_out "{hold_out}" is unknown. {suggestion(hold_out, _UNITS)}')
+    one_of(hold_out, _UNITS, "hold_out")
     moves = with_runs(log)[0]
     unit = _units(moves, hold_out)
     shared = {"terms": terms if terms is None else as_terms(terms, log.states)}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from meanfield.data.errors import InputError, suggestion
+from meanfield.data.errors import InputError, one_of
 from meanfield.data.logs import Log
 from meanfield.inference.conformity import refuse_false_conformity
 from meanfield.inference.options.fit import OptionFit
@@ -63,8 +63,7 @@ def fit(
         embeddings: A vector for each question, which a neural kernel takes as an input.
         seed: For a neural kernel's training.
     """
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise InputError(f'kind "{kind}" is unknown. {suggestion(kind, KINDS)}')
+    one_of(kind, KINDS, "kind")
     options = {"terms": terms, "ridge": ridge, "by": by, "nests": nests, "random": random}
     options |= {"embeddings": embeddings, "seed": seed}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}

@@ -58,7 +58,12 @@ def has_exact_damage(problem: Problem) -> bool:
     """Whether chance is all that is uncertain, and the exact chain is about as quick as runs."""
     ensemble, scenario = problem.ensemble, problem.scenario
     is_per_class = scenario.start is not None and scenario.start.ndim > 1
-    if ensemble.is_uncertain or len(problem.roles.deals.shares) > 1 or is_per_class:
+    if (
+        ensemble.is_uncertain
+        or ensemble.options
+        or len(problem.roles.deals.shares) > 1
+        or is_per_class
+    ):
         return False
     if not is_exchangeable(ensemble.kernels, scenario):
         return False

@@ -60,7 +60,7 @@ class Networks(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class AnswerPanel:
     """Agents followed over rounds, with the wrong answers to each question told apart.
 
     Attributes:
@@ -79,7 +79,7 @@ class Panel:
     networks: Networks
 
 
-def panel_of(log: Log) -> Panel | None:
+def panel_of(log: Log) -> AnswerPanel | None:
     """None unless the log is a plain table of answers, made in rounds on a known network."""
     rows, states = log._rows, log.states
     is_plain = not any(c == "weight" or c.endswith("]") or c == f"p_{states[0]}" for c in rows)
@@ -109,7 +109,7 @@ def panel_of(log: Log) -> Panel | None:
     answers = {*rows["answer"].dropna()} - {*map(str, range(100))}
     named = [name for name in fixed if {*agents[name].dropna().map(str)} <= answers]
     agents = agents.drop(columns=["agent", *named]).assign(run=run, question=question[firsts])
-    return Panel(options, said, u, agents, questions.tolist(), offered, networks)
+    return AnswerPanel(options, said, u, agents, questions.tolist(), offered, networks)
 
 
 def _options(

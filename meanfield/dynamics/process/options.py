@@ -17,7 +17,7 @@ from meanfield.kernels.options import OptionLogit
 from meanfield.kernels.tracing import Numbers
 
 
-class Crowd(NamedTuple):
+class RunAgents(NamedTuple):
     """The agents of many runs.
 
     Attributes:
@@ -39,25 +39,25 @@ class Crowd(NamedTuple):
 def rounds(
     kernel: OptionLogit,
     draw: int,
-    crowd: Crowd,
+    agents: RunAgents,
     u: Callable[[int], float | np.ndarray],
     rng: np.random.Generator,
 ) -> Iterator[Int[np.ndarray, " agent"]]:
     """Each agent's option in round 0, 1, 2 and so on. `u` is asked for the u of each."""
-    terms, size = kernel.terms, len(crowd.held)
-    traits = {**crowd.traits, "stubborn": crowd.held >= 0}
-    tables, effects = kernel.tables(draw), kernel.effects_of(draw)[:, crowd.question]
+    terms, size = kernel.terms, len(agents.held)
+    traits = {**agents.traits, "stubborn": agents.held >= 0}
+    tables, effects = kernel.tables(draw), kernel.effects_of(draw)[:, agents.question]
     said = first = np.full(size, -1)
     for t in count():
-        heard = terms.heard(crowd.networks, said, traits)
+        heard = terms.heard(agents.networks, said, traits)
         turn = Turn(
-            np.full(size, t and t + crowd.elapsed), said, first, heard, np.broadcast_to(u(t), size)
+            np.full(size, t and t + agents.elapsed), said, first, heard, np.broadcast_to(u(t), size)
         )
         chances = probabilities(utilities(tables, effects, terms.features(turn, traits)))
-        if t == 0 and crowd.start is not None:
+        if t == 0 and agents.start is not None:
             is_alike, floored = np.equal.outer(kernel.options, kernel.options), chances + 1e-30
-            chances = crowd.start * floored / (is_alike @ floored)
-        said = np.where(crowd.held >= 0, crowd.held, picked(chances, rng))
+            chances = agents.start * floored / (is_alike @ floored)
+        said = np.where(agents.held >= 0, agents.held, picked(chances, rng))
         first = said if t == 0 else first
         yield said
 

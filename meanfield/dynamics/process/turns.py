@@ -22,7 +22,7 @@ from meanfield.kernels.terms import Traits
 _BLOCK, _HELD = 1024, -2
 
 
-class _Run(NamedTuple):
+class _RunInputs(NamedTuple):
     """What stays the same throughout a run.
 
     Attributes:
@@ -39,7 +39,7 @@ class _Run(NamedTuple):
     seed: UInt32[Array, " 2"]
 
 
-class _Turns(NamedTuple):
+class _Updates(NamedTuple):
     """A block of updates. Their random numbers depend on their places in the run alone.
 
     Attributes:
@@ -53,7 +53,7 @@ class _Turns(NamedTuple):
     page: Int[ArrayLike, " turn"] | None
 
 
-class _Agents(NamedTuple):
+class _AgentArrays(NamedTuple):
     """Their tally, and their states but for the last choice.
 
     That is written at the next turn. XLA would copy all the states for a write that follows reads.
@@ -70,7 +70,7 @@ class _Progress(NamedTuple):
 
     done: Int[Array, ""]
     stop: Int[Array, ""]
-    agents: _Agents
+    agents: _AgentArrays
     tallies: Tally
 
 
@@ -86,7 +86,7 @@ def one_by_one(
     runs = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), ((classes, rows, own, seeds.T), first))
 
     def each(shared: tuple, runs: tuple) -> Tally:
-        return lax.map(lambda run: _tallies(_Run(*shared, *run[0]), *run[1]), runs)
+        return lax.map(lambda run: _tallies(_RunInputs(*shared, *run[0]), *run[1]), runs)
 
     return as_one_kernel(each, (chain, member, nearest), runs)
 
@@ -102,7 +102,7 @@ def _nearest(edges: Edges) -> Int[Array, "agent handful+2"]:
     return jnp.concatenate([speakers, first, degree], axis=1)
 
 
-def _tallies(run: _Run, state: Array, first: Tally) -> Tally:
+def _tallies(run: _RunInputs, state: Array, first: Tally) -> Tally:
     stops = run.chain.stops
 
     def one_block(now: _Progress) -> _Progress:
@@ -120,13 +120,13 @@ def _tallies(run: _Run, state: Array, first: Tally) -> Tally:
             lambda now: (now.stop < len(stops)) & (now.done < before + _BLOCK), to_next_stop, now
         )
 
-    zero, agents = jnp.int32(0), _Agents(state, jnp.int32(0), state[0], first)
+    zero, agents = jnp.int32(0), _AgentArrays(state, jnp.int32(0), state[0], first)
     tallies = jax.tree.map(lambda x: jnp.zeros((len(stops), *x.shape), x.dtype), first)
     now = _Progress(jnp.zeros_like(stops[0]), zero, agents, tallies)
     return lax.while_loop(lambda now: now.stop < len(stops), one_block, now).tallies
 
 
-def _draw(run: _Run, before: Array) -> _Turns:
+def _draw(run: _RunInputs, before: Array) -> _Updates:
     chain, agents = run.chain, len(run.rows)
     # In two steps, since a caller's integers may have only 32 bits.
     stream = 2 * (before >> 16 >> 16)
@@ -140,16 +140,18 @@ def _draw(run: _Run, before: Array) -> _Turns:
         other = below(random_bits(run.seed, stream + 1, places), agents - 1)
     times = (before + jnp.arange(_BLOCK)) / agents
     u, page = (None if f is None else jax.vmap(f)(times) for f in (chain.control, chain.page))
-    return _Turns(draws, other, u, page)
+    return _Updates(draws, other, u, page)
 
 
-def _agent(run: _Run, turns: _Turns, i: Array) -> Array:
+def _agent(run: _RunInputs, turns: _Updates, i: Array) -> Array:
     which, edges = _at(turns.draws, i)[0].astype(jnp.int32), run.chain.edges
     return _at(edges.listeners, which) if edges and run.chain.clock.by_edge else which
 
 
-def _take_turns(run: _Run, turns: _Turns, agents: _Agents, first: Array, last: Array) -> _Agents:
-    def loop(choose: Callable, now: tuple[Array, _Agents], applies: Callable) -> tuple:
+def _take_turns(
+    run: _RunInputs, turns: _Updates, agents: _AgentArrays, first: Array, last: Array
+) -> _AgentArrays:
+    def loop(choose: Callable, now: tuple[Array, _AgentArrays], applies: Callable) -> tuple:
         return lax.while_loop(
             lambda now: (now[0] < last) & applies(_at(run.rows, _agent(run, turns, now[0]))),
             lambda now: (now[0] + 1, _take(run, turns, choose, *now)),
@@ -157,7 +159,7 @@ def _take_turns(run: _Run, turns: _Turns, agents: _Agents, first: Array, last: A
         )
 
     # Turns that only look κ up have a loop of their own, which is faster for carrying less.
-    def both(now: tuple[Array, _Agents]) -> tuple:
+    def both(now: tuple[Array, _AgentArrays]) -> tuple:
         now = loop(_looked_up, now, lambda row: row != UNLISTED)
         return loop(_computed, now, lambda row: row == UNLISTED)
 
@@ -170,7 +172,9 @@ def _take_turns(run: _Run, turns: _Turns, agents: _Agents, first: Array, last: A
     return lax.while_loop(lambda now: now[0] < last, both, (first, agents))[1]
 
 
-def _take(run: _Run, turns: _Turns, choose: Callable, i: Array, now: _Agents) -> _Agents:
+def _take(
+    run: _RunInputs, turns: _Updates, choose: Callable, i: Array, now: _AgentArrays
+) -> _AgentArrays:
     state, (totals, weighted, by_class, sound) = _put(now.state, now.last, now.choice), now.tally
     chain, agent = run.chain, _agent(run, turns, i)
     held, states = _at(state, agent), np.arange(chain.k, dtype=state.dtype)
@@ -186,11 +190,11 @@ def _take(run: _Run, turns: _Turns, choose: Callable, i: Array, now: _Agents) ->
         by_class = _put(by_class, group, _at(by_class, group) + change)
     if choose is _computed:
         sound &= choice < chain.k
-    return _Agents(state, agent, choice, Tally(totals + change, weighted, by_class, sound))
+    return _AgentArrays(state, agent, choice, Tally(totals + change, weighted, by_class, sound))
 
 
 def _looked_up(
-    run: _Run, turns: _Turns, i: Array, agent: Array, held: Array, counts: list
+    run: _RunInputs, turns: _Updates, i: Array, agent: Array, held: Array, counts: list
 ) -> Array:
     row, table = row_of(_at(run.rows, agent), held, counts), run.chain.lookup.table
     row += 0 if turns.page is None else _at(turns.page, i)
@@ -201,7 +205,9 @@ def _looked_up(
     return choices.pick(limits, _at(turns.draws, i)[1])
 
 
-def _computed(run: _Run, turns: _Turns, i: Array, agent: Array, held: Array, counts: list) -> Array:
+def _computed(
+    run: _RunInputs, turns: _Updates, i: Array, agent: Array, held: Array, counts: list
+) -> Array:
     u = run.member.u if turns.u is None else _at(turns.u, i)
     traits = {name: _at(x, _at(run.classes, agent)) for name, x in run.chain.traits.items()}
     traits |= {name: _at(x, agent) for name, x in run.own.items()}
@@ -211,7 +217,7 @@ def _computed(run: _Run, turns: _Turns, i: Array, agent: Array, held: Array, cou
     return choices.pick_by_weight(weights, _at(turns.draws, i)[1])[0]
 
 
-def _heard(run: _Run, turns: _Turns, i: Array, state: Array, totals: Array) -> list[Array]:
+def _heard(run: _RunInputs, turns: _Updates, i: Array, state: Array, totals: Array) -> list[Array]:
     """How many of those whom a turn's agent hears hold each state."""
     k, edges, agent = run.chain.k, run.chain.edges, _agent(run, turns, i)
     if run.chain.clock.by_edge:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from jaxtyping import Bool, Int
 
-from meanfield.data.logs.panel import MISSING, Panel
+from meanfield.data.logs.panel import MISSING, AnswerPanel
 from meanfield.data.tables.codes import groups
-from meanfield.inference.options.model import Blocks, OptionData
+from meanfield.inference.options.model import CellBlocks, OptionData
 from meanfield.inference.options.sampling import AT_ONCE
 from meanfield.inference.options.terms import expected_ties
 from meanfield.kernels.option_terms import RULED_OUT, OptionTerms, Tables, Turn
@@ -23,13 +23,13 @@ _KNOWN = 1e-3
 
 
 def collapse(
-    panel: Panel,
+    panel: AnswerPanel,
     terms: OptionTerms,
     traits: Mapping[str, np.ndarray],
     question: Int[np.ndarray, " agent"],
     offered: Bool[np.ndarray, "question option"],
     rng: np.random.Generator,
-) -> Blocks:
+) -> CellBlocks:
     """The decisions of the agents whose `question` is not −1. Of too many cells, a sample."""
     said, turns, agents = panel.said, [], []
     for t, now in enumerate(said):
@@ -63,7 +63,7 @@ def collapse(
 
 
 def option_data(
-    blocks: Blocks, terms: OptionTerms, scales: np.ndarray, *, are_few: bool
+    blocks: CellBlocks, terms: OptionTerms, scales: np.ndarray, *, are_few: bool
 ) -> OptionData:
     """With the loadings after the terms. With few questions those are taken as known."""
     (pulls, options), conditions = blocks.pulls.shape[:2], len(blocks.conditions)
@@ -86,7 +86,7 @@ def rounded_up(size: int, least: int, ratio: float = 2.0) -> int:
     )
 
 
-def _in_blocks(arrays: list[np.ndarray], question: np.ndarray, offered: np.ndarray) -> Blocks:
+def _in_blocks(arrays: list[np.ndarray], question: np.ndarray, offered: np.ndarray) -> CellBlocks:
     order, sizes = (
         np.argsort(question, kind="stable"),
         np.bincount(question, minlength=len(offered)),
@@ -103,7 +103,7 @@ def _in_blocks(arrays: list[np.ndarray], question: np.ndarray, offered: np.ndarr
         placed[-1][..., slot, block] = _padded(values[..., order], (*lead, len(order)))
     of_block = _padded(np.arange(len(offered)).repeat(lengths), (count,)).astype(np.int32)
     barred = RULED_OUT * (1 - _padded(offered, (len(offered), options))[of_block].T[:, None])
-    return Blocks(placed[0], placed[1], placed[2].clip(1), barred, placed[3], of_block)
+    return CellBlocks(placed[0], placed[1], placed[2].clip(1), barred, placed[3], of_block)
 
 
 def _loadings(options: tuple[str, ...], room: int) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from meanfield.data.logs.panel import MISSING, Panel
+from meanfield.data.logs.panel import MISSING, AnswerPanel
 from meanfield.data.measures import measured
-from meanfield.dynamics.process.options import Crowd, rounds
+from meanfield.dynamics.process.options import RunAgents, rounds
 from meanfield.inference.options.traits import LoggedTraits
 from meanfield.kernels.options import DRAWS, OptionLogit
 
@@ -20,7 +20,7 @@ _OUTCOMES = ("share", "majority", "consensus")
 
 def self_check(
     kernel: OptionLogit,
-    panel: Panel,
+    panel: AnswerPanel,
     traits: LoggedTraits,
     factors: Mapping[str, np.ndarray],
     question: Int[np.ndarray, " agent"],
@@ -39,9 +39,9 @@ def self_check(
     held = np.where(
         is_held, np.where(np.array(panel.options)[said] == MISSING, -1, said).max(0), -1
     )
-    crowd = Crowd(panel.networks.among(who), question[who], own, held)
+    simulated = RunAgents(panel.networks.among(who), question[who], own, held)
     again = [
-        [*islice(rounds(kernel, d, crowd, u.__getitem__, rng), len(said))] for d in range(DRAWS)
+        [*islice(rounds(kernel, d, simulated, u.__getitem__, rng), len(said))] for d in range(DRAWS)
     ]
 
     about = panel.agents.iloc[who][traits.of_runs].assign(

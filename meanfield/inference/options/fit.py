@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.logs import Log
-from meanfield.data.logs.panel import Panel, panel_of
+from meanfield.data.logs.panel import AnswerPanel, panel_of
 from meanfield.data.tables.codes import groups
+from meanfield.inference.newton import threads_for
 from meanfield.inference.options.cells import collapse, option_data, rounded_up
 from meanfield.inference.options.check import self_check
 from meanfield.inference.options.sampling import sample
@@ -25,7 +26,7 @@ _MOST_PROFILES = 64
 class OptionFit:
     """Gives the `OptionLogit` when it is called. That takes seconds, so it is sampled only once."""
 
-    panel: Panel
+    panel: AnswerPanel
     traits: LoggedTraits
     seed: int
     _found: OptionLogit | None = None
@@ -37,11 +38,13 @@ class OptionFit:
         return None if panel is None else cls(panel, LoggedTraits.of(panel), seed)
 
     def __call__(self) -> OptionLogit:
-        self._found = self._found or _fitted(self.panel, self.traits, self.seed)
+        if self._found is None:
+            with threads_for(0):
+                self._found = _fitted(self.panel, self.traits, self.seed)
         return self._found
 
 
-def _fitted(panel: Panel, traits: LoggedTraits, seed: int) -> OptionLogit:
+def _fitted(panel: AnswerPanel, traits: LoggedTraits, seed: int) -> OptionLogit:
     rng = np.random.default_rng(seed)
     terms, scales = default_terms(panel, traits)
     question, questions = _questions(panel, traits, rng)
@@ -71,7 +74,7 @@ def _fitted(panel: Panel, traits: LoggedTraits, seed: int) -> OptionLogit:
 
 
 def _questions(
-    panel: Panel, traits: LoggedTraits, rng: np.random.Generator
+    panel: AnswerPanel, traits: LoggedTraits, rng: np.random.Generator
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """A question has its own effects in each kind of run. Of too many, −1 marks those left out."""
     agents = panel.agents

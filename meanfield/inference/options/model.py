@@ -15,7 +15,7 @@ TAILS = 4.0
 """The degrees of freedom of every parameter's prior."""
 
 
-class Blocks(NamedTuple):
+class CellBlocks(NamedTuple):
     """Cells, in short blocks that each belong to one question, so that they share its effects."""
 
     pulls: Float[np.ndarray, "pull option cell block"]
@@ -36,7 +36,7 @@ class OptionData(NamedTuple):
         centre, scale: Of each parameter's prior.
     """
 
-    blocks: Blocks
+    blocks: CellBlocks
     places: Tables
     loadings: Float[np.ndarray, "2 effect parameter"]
     centre: Float[np.ndarray, " parameter"]

@@ -14,10 +14,9 @@ from jaxtyping import Array, Float
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import log_density
 
-from meanfield.inference.newton import threads_for
 from meanfield.inference.options.model import (
     TAILS,
-    Blocks,
+    CellBlocks,
     OptionData,
     effects_of,
     model,
@@ -31,10 +30,10 @@ from meanfield.kernels.tracing import Numbers
 _WARMUP, _THINNING = (8, 12, 16), 2
 _ACCEPTANCE, _LENGTH, _MOST_LEAPS = 0.85, 2.0, 48
 AT_ONCE = 128
-"""Blocks whose derivatives are written out together."""
+"""CellBlocks whose derivatives are written out together."""
 
 
-class _Point(NamedTuple):
+class _Position(NamedTuple):
     parameters: Float[Numbers, " parameter"]
     normal: Float[Numbers, "effect question"]
 
@@ -42,15 +41,15 @@ class _Point(NamedTuple):
 class _Coordinates(NamedTuple):
     """A point is `origin`, plus these matrices times its round coordinates."""
 
-    origin: _Point
+    origin: _Position
     root: Float[np.ndarray, "parameter parameter"]
     follow: Float[np.ndarray, "effect question parameter"]
     roots: Float[np.ndarray, "effect effect question"]
 
-    def point(self, round_: _Point) -> _Point:
+    def point(self, round_: _Position) -> _Position:
         change = self.root @ round_.parameters
         own = self.follow @ change + (self.roots * round_.normal).sum(1)
-        return _Point(self.origin.parameters + change, self.origin.normal + own)
+        return _Position(self.origin.parameters + change, self.origin.normal + own)
 
 
 def sample(
@@ -58,15 +57,15 @@ def sample(
 ) -> tuple[Float[np.ndarray, "draw parameter"], Float[np.ndarray, "draw effect question"]]:
     """Draws of the parameters, and of the questions' effects."""
     # Single precision is twice as fast, and its error is far below that of so few draws.
-    with jax.enable_x64(False), threads_for(0):
+    with jax.enable_x64(False):
         data = jax.device_put(data)
         kept = [*_chain(data, questions, np.random.default_rng(seed))][::-_THINNING]
         effects = [_effects_of(data, *point) for point in kept]
     return np.array([point.parameters for point in kept], float), np.array(effects, float)
 
 
-def _chain(data: OptionData, questions: int, rng: np.random.Generator) -> Iterator[_Point]:
-    point = _Point(data.centre, np.zeros((data.loadings.shape[1], questions), np.float32))
+def _chain(data: OptionData, questions: int, rng: np.random.Generator) -> Iterator[_Position]:
+    point = _Position(data.centre, np.zeros((data.loadings.shape[1], questions), np.float32))
     step, zero = 0.1, jax.tree.map(lambda x: np.zeros(x.shape, np.float32), point)
     information, whole = None, data
     # Until the questions' numbers have found their places, the loadings would wander through 0.
@@ -97,12 +96,12 @@ def _chain(data: OptionData, questions: int, rng: np.random.Generator) -> Iterat
 def _advance(
     data: OptionData,
     coordinates: _Coordinates,
-    position: _Point,
+    position: _Position,
     step: float,
     length: float,
     seed: int,
-) -> tuple[_Point, _Point, Array]:
-    def energy(position: _Point) -> Array:
+) -> tuple[_Position, _Position, Array]:
+    def energy(position: _Position) -> Array:
         point = coordinates.point(position)
         return -log_density(model, (data, point.normal.shape[1]), {}, point._asdict())[0]
 
@@ -118,13 +117,13 @@ def _advance(
 _effects_of = jax.jit(effects_of)
 
 
-def _information(data: OptionData, point: _Point) -> tuple[np.ndarray, np.ndarray]:
+def _information(data: OptionData, point: _Position) -> tuple[np.ndarray, np.ndarray]:
     """The likelihood's: between the parameters, and of each question's numbers with all."""
     blocks, (effects, questions) = jax.device_get(data.blocks), point.normal.shape
     normal, size = np.asarray(point.normal), len(point.parameters)
     corner, rows = np.zeros((size, size)), np.zeros((questions, effects, size + effects))
     for start in range(0, len(blocks.question), AT_ONCE):
-        some = Blocks(*(x[..., start : start + AT_ONCE] for x in blocks))
+        some = CellBlocks(*(x[..., start : start + AT_ONCE] for x in blocks))
         if some.chosen.any():
             found = _gauss_newton(
                 data._replace(blocks=some), point.parameters, normal[:, some.question]
@@ -150,7 +149,7 @@ def _gauss_newton(data: OptionData, parameters: Array, normal: Array) -> tuple[A
 
 
 def _whitening(
-    data: OptionData, point: _Point, corner: np.ndarray, rows: np.ndarray
+    data: OptionData, point: _Position, corner: np.ndarray, rows: np.ndarray
 ) -> _Coordinates:
     across, own = np.split(rows, [len(corner)], -1)
     roots = np.linalg.inv(np.linalg.cholesky(own + np.eye(own.shape[1]))).mT

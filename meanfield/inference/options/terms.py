@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import ndtri
 
-from meanfield.data.logs.panel import MISSING, Panel
+from meanfield.data.logs.panel import MISSING, AnswerPanel
 from meanfield.inference.columns import is_amount
 from meanfield.inference.options.traits import LoggedTraits, levels
 from meanfield.kernels.option_terms import (
@@ -35,7 +35,7 @@ _INERTIA, _STUBBORN = ("stay", "first_answer"), "share[stubborn]"
 _WEIGHT_SPREAD, _PERSUASION = 0.3, (0.75, 1.0)
 
 
-def default_terms(panel: Panel, traits: LoggedTraits) -> tuple[OptionTerms, np.ndarray]:
+def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms, np.ndarray]:
     states = [*dict.fromkeys(panel.options)]
     lost = [f"to={MISSING}"] * (MISSING in states)
     to = [f"to={state}" for state in states[: len(states) - len(lost) - 1]] + lost
@@ -60,7 +60,8 @@ def default_terms(panel: Panel, traits: LoggedTraits) -> tuple[OptionTerms, np.n
     add(_MODEST, lost, pulls)
     add(_MODEST, [*main, "share"], [AFTER_MISSING] * len(lost))
     add(_DETAIL, ["stay", "share"], [LATER])
-    add(_MODEST, [*main, "stay"], [FEW])
+    add(_MODEST, main, [FEW])
+    add(_LARGE, ["stay"], [FEW])
     add(_SLIGHT, main, [LATER])
 
     free = panel.agents[~traits.is_held]
@@ -90,11 +91,13 @@ def expected_ties(terms: OptionTerms) -> Float[np.ndarray, "term parameter"]:
     """The coefficients, from the independent parameters that have those priors.
 
     Until an agent has changed, nothing tells its last answer from its first. So the priors are of
-    their sum and of half their difference.
+    their sum and of half their difference. And an agent may count its own answer as one more voice,
+    which would add `share` / (1 + degree) to `stay`. Half of that is expected.
     """
     ties, place = np.eye(len(terms.names)), terms.names.index
     inertia = [place(name) for name in _INERTIA]
     ties[np.ix_(inertia, inertia)] = [[0.5, -1], [0.5, 1]]
+    ties[place(f"stay*{FEW}"), place("share")] = 0.5
     return ties
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from meanfield.data.logs.panel import MISSING, Panel
+from meanfield.data.logs.panel import MISSING, AnswerPanel
 from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.tables.cells import label
 from meanfield.inference.columns import is_amount, is_writable
@@ -39,7 +39,7 @@ class LoggedTraits(NamedTuple):
     stubborn: dict[str, Any]
 
     @classmethod
-    def of(cls, panel: Panel) -> Self:
+    def of(cls, panel: AnswerPanel) -> Self:
         agents = panel.agents
         names = [name for name in agents if name not in ("run", "question")]
         names = [name for name in names if _is_usable(agents[name], name)]
@@ -74,7 +74,7 @@ def _is_usable(column: pd.Series, name: str) -> bool:
     )
 
 
-def _stubborn(panel: Panel, names: list[str]) -> tuple[np.ndarray, dict[str, Any]]:
+def _stubborn(panel: AnswerPanel, names: list[str]) -> tuple[np.ndarray, dict[str, Any]]:
     """Agents are stubborn if a trait marks them, and all who have it keep to one state."""
     agents, said = panel.agents, panel.said
     is_known = (said >= 0) & (np.array(panel.options)[said] != MISSING)
@@ -98,7 +98,7 @@ def _stubborn(panel: Panel, names: list[str]) -> tuple[np.ndarray, dict[str, Any
     return is_held, found
 
 
-def _design(panel: Panel, is_held: np.ndarray) -> pd.DataFrame:
+def _design(panel: AnswerPanel, is_held: np.ndarray) -> pd.DataFrame:
     """Each run's size, its stubborn agents and its wiring, which the network itself carries."""
     degree = panel.networks.heard(np.ones((1, len(is_held)), bool))[0]
     runs = pd.DataFrame({"degree": degree, "held": is_held}).groupby(panel.agents["run"])

@@ -21,7 +21,7 @@ _ENTROPY = 1.0
 _FADING = 0.5
 
 
-class Learnt(NamedTuple):
+class LearntGraph(NamedTuple):
     """What a search found.
 
     Attributes:
@@ -41,7 +41,7 @@ def reinforce(
     batch: int,
     density: float,
     rng: np.random.Generator,
-) -> Learnt:
+) -> LearntGraph:
     """Raise E[score] along its gradient, E[(score − baseline) ∇ log P(graph)].
 
     A draw that breaks a limit loses edges at random. That is no part of the policy, so the
@@ -60,13 +60,15 @@ def reinforce(
         graphs = np.stack([space.within(one, rng.random(one.shape)) for one in drawn])
         scores[step] = objective(graphs, seed)
         fade = np.float32(max(1 - step / (_FADING * steps), 0))
-        trial = _Trial(key, drawn, _advantages(scores[step]), space.free, offset, fade)
+        trial = _SearchSettings(key, drawn, _advantages(scores[step]), space.free, offset, fade)
         policy, state = _improve(policy, state, trial)
     likeliest = np.asarray(_likeliest(policy)) + offset
-    return Learnt((space.within(likeliest > 0, likeliest), graphs[scores[-1].argmax()]), scores)
+    return LearntGraph(
+        (space.within(likeliest > 0, likeliest), graphs[scores[-1].argmax()]), scores
+    )
 
 
-class _Trial(NamedTuple):
+class _SearchSettings(NamedTuple):
     seed: ArrayLike
     drawn: Bool[np.ndarray, "graph speaker listener"]
     advantages: Float[np.ndarray, " graph"]
@@ -108,7 +110,7 @@ def _likeliest(policy: AbstractPolicy) -> Array:
     return policy(None)[0]
 
 
-def _loss(policy: AbstractPolicy, trial: _Trial) -> Array:
+def _loss(policy: AbstractPolicy, trial: _SearchSettings) -> Array:
     logits, penalties = _draws(policy, trial.seed, len(trial.drawn))
     logits = logits + trial.offset
 
@@ -124,6 +126,8 @@ def _loss(policy: AbstractPolicy, trial: _Trial) -> Array:
 
 
 @eqx.filter_jit
-def _improve(policy: AbstractPolicy, state: PyTree, trial: _Trial) -> tuple[AbstractPolicy, Array]:
+def _improve(
+    policy: AbstractPolicy, state: PyTree, trial: _SearchSettings
+) -> tuple[AbstractPolicy, Array]:
     updates, state = _optimiser(policy).update(eqx.filter_grad(_loss)(policy, trial), state)
     return eqx.apply_updates(policy, updates), state

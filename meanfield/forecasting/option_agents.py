@@ -11,7 +11,7 @@ from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.graphs.wiring import Wiring
 from meanfield.data.logs.panel import Networks
 from meanfield.data.tables.cells import label
-from meanfield.dynamics.process.options import Crowd, picked
+from meanfield.dynamics.process.options import RunAgents, picked
 from meanfield.dynamics.scenario import Scenario
 from meanfield.forecasting.among import Among, counted, has_value
 from meanfield.forecasting.designs import held_states
@@ -21,7 +21,7 @@ from meanfield.kernels.option_terms import STRANGER
 from meanfield.kernels.options import OptionLogit
 
 
-class Cast:
+class ScenarioAgents:
     """The agents of some scenarios, one after another.
 
     Attributes:
@@ -77,7 +77,7 @@ class Cast:
         self._is_of = np.arange(len(states))[:, None] == of_options
         self._start = (np.concatenate(starts) @ self._is_of).T
 
-    def crowd(
+    def in_runs(
         self,
         networks: Networks,
         agent: Int[np.ndarray, " agent"],
@@ -85,7 +85,7 @@ class Cast:
         question: Int[np.ndarray, " run"],
         held: Int[np.ndarray, " agent"],
         rng: np.random.Generator,
-    ) -> tuple[Crowd, Bool[np.ndarray, " agent"]]:
+    ) -> tuple[RunAgents, Bool[np.ndarray, " agent"]]:
         """Runs of these agents, and who is counted in them."""
         row, profile = self._partners[self._kind[agent], question[run]], self._deal(run, held, rng)
         traits = {STRANGER: self._is_new[agent]}
@@ -100,7 +100,7 @@ class Cast:
             is_open = self._is_of[state] * (self.kernel.offered[question] + 1e-9)
             option = np.where(held == state, picked(is_open.T, rng)[run], option)
         start = self._start[:, agent] if self._start.any() else None
-        return Crowd(networks, row, traits, option, start), self.is_counted[profile, agent]
+        return RunAgents(networks, row, traits, option, start), self.is_counted[profile, agent]
 
     def _deal(self, run: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each run's free agents get the profiles in their shares, as nearly as whole agents go."""
