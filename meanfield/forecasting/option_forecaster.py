@@ -1,6 +1,7 @@
 """The forecaster for agents who choose among real options."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -74,7 +75,9 @@ class OptionForecaster:
         scenario, states, known = self.scenario, self._kernel.states, self._agents
         wirings = [design.wiring] if design else [one.graph.wiring for one in self._scenarios]
         networks, agent, run = side_by_side(wirings, 2 * self._copies)
-        (rising, asked), rng = scenario.rising, np.random.default_rng(self._seed)
+        logged = np.clip(self._options.rounds - scenario.elapsed, 0, scenario.times.max())
+        rising, asked = np.unique(np.append(scenario.times, logged), return_inverse=True)
+        rng = np.random.default_rng(self._seed)
         control, size = self._control(design), len(self._options.options)
         counts = np.zeros((DRAWS, run[-1] + 1, len(rising), size), np.int32)
         for draw, own in enumerate(rng.spawn(DRAWS)):
@@ -94,26 +97,27 @@ class OptionForecaster:
                 )
                 counts[draw, :, i] = tally.reshape(-1, size)
 
-        counts = counts.reshape(DRAWS, 2, -1, *counts.shape[2:])[..., asked, :]
+        counts = counts.reshape(DRAWS, 2, -1, *counts.shape[2:])
         is_of = np.equal.outer(self._options.options, states)
         by_state = counts @ is_of.astype(float)
         answered = by_state.sum(-1)
-        return Forecast(
+        made = Forecast(
             states,
             scenario.clock.label,
-            scenario.times,
+            rising,
             scenario.u
             if callable(scenario.u)
             else (design or Design.of(scenario)).u.squeeze().tolist(),
             by_state / np.maximum(answered, 1)[..., None],
             self._sampled,
             limits_of(known.held[known.is_counted.any(0)], len(states)),
-            is_open=(scenario.times > 0) | (scenario.start is None),
+            is_open=(rising > 0) | (scenario.start is None),
             answered=answered / np.maximum(counts.sum(-1), 1),
             leads=leads(counts[..., is_of.any(1)]),
             check=self._options.check,
             excess=self._options.excess,
         )
+        return replace(made.at(asked[:-1]), logged=made.at(asked[-1:]))
 
     def note_extrapolation(self, design: Design | None = None) -> None:
         for scenario in self._scenarios:

@@ -32,6 +32,9 @@ _OUTCOMES = {
     "consensus": "consensus",
     "missing": "share",
 }
+# The standard error of a change after the log's last round, as a part of that change. In public
+# logs such changes were often half or twice what the earlier rounds implied.
+_LATER_ERROR = 0.7
 _BY_RUN = ("runs", "answered", "leads")
 
 
@@ -51,6 +54,7 @@ class Forecast:
         leads: Whether the first state wins each run's vote, where options are not the states.
         check: The first state's share in the log's own conditions, `observed` and `predicted`.
         excess: How far those differ beyond chance, which widens every interval.
+        logged: The same runs in the log's last round. What changes after it is less certain.
     """
 
     states: tuple[str, ...]
@@ -66,6 +70,7 @@ class Forecast:
     leads: Float[np.ndarray, "draw 2 replica time"] | None = None
     check: pd.DataFrame | None = None
     excess: Mapping[str, float] = field(default_factory=dict)
+    logged: "Forecast | None" = None
 
     @property
     def shares(self) -> Float[np.ndarray, "time state"]:
@@ -120,7 +125,12 @@ class Forecast:
 
     def band(self, level: float = 0.9) -> Float[np.ndarray, "2 time state"]:
         """The low and high ends between which a single run's shares fall with this chance."""
-        return central_band(self.runs.reshape(-1, *self.runs.shape[-2:]), level)
+        ends = central_band(self.runs.reshape(-1, *self.runs.shape[-2:]), level)
+        if not (later := self._later("shares")).any():
+            return ends
+        return np.clip(
+            _widened(self.shares.clip(*ends), ends, later, level), *self._bounds("shares")
+        )
 
     def interval(self, outcome: Outcome = "majority", level: float = 0.9) -> np.ndarray:
         """The low and high ends of what the data allow an outcome to be.
@@ -134,14 +144,14 @@ class Forecast:
         """
         values, differ = self.each(outcome), self.is_uncertain
         found = mean_interval(values, level, draws_differ=differ)
+        mean, later = values.mean((0, 1, 2)), self._later(outcome)
         if callable(outcome):
-            return found
+            return np.clip(_widened(mean, found, later, level), values.min(), values.max())
         if outcome not in ("shares", "missing"):
             # A given start has no rare events that the runs could have missed.
             open_ = values[:, :, :, self.is_open]
             found[:, self.is_open] = chance_interval(open_, level, draws_differ=differ)
-        mean = values.mean((0, 1, 2))
-        low, high = _widened(mean, found, self._excess(outcome, mean), level)
+        low, high = _widened(mean, found, np.hypot(self._excess(outcome, mean), later), level)
         if outcome == "missing":
             return np.clip([low, high], 0, 1)
         # What none of a sample of questions led to may still be this common (Jeffreys' limit).
@@ -172,7 +182,8 @@ class Forecast:
         ends = mean_interval(own - theirs, level, draws_differ=self.is_uncertain)
         # The model's errors in two designs are shared as far as the designs end alike.
         excess = 0.0 if callable(outcome) else self._excess(outcome, np.abs(mean))
-        return np.stack([mean, *_widened(mean, ends, excess, level)])
+        later = self._later(outcome) - over._later(outcome)
+        return np.stack([mean, *_widened(mean, ends, np.hypot(excess, later), level)])
 
     def at(self, places: slice | np.ndarray) -> Self:
         """The same runs, at some places in `times`."""
@@ -230,6 +241,13 @@ class Forecast:
         spread = np.sqrt((mean * (1 - mean)).clip(0))
         return (self.excess.get(_OUTCOMES[outcome], 0.0) * spread.T * self.is_open).T
 
+    def _later(self, outcome: Outcome) -> np.ndarray:
+        """The standard error that rounds beyond the log's add, with the sign of their change."""
+        if self.logged is None:
+            return np.zeros(())
+        own, logged = (one.each(outcome).mean((0, 1, 2)) for one in (self, self.logged))
+        return (_LATER_ERROR * (own - logged).T * (self.times > self.logged.times[0])).T
+
     def _bounds(self, outcome: str) -> np.ndarray:
         """The least and the most that an outcome can be."""
         limits = self.limits[:, None].round(12)
@@ -273,7 +291,7 @@ def _outcome(name: str, shares: Float[np.ndarray, "*run time state"]) -> np.ndar
 
 
 def _widened(
-    mean: np.ndarray, ends: np.ndarray, error: np.ndarray | float, level: float
+    mean: np.ndarray, ends: np.ndarray, error: np.ndarray, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
     below, above = np.hypot(ends - mean, ndtri(tails(level)[1]) * error)
     return mean - below, mean + above

@@ -23,11 +23,9 @@ SATURATION = "log_saturation"
 """No term, but log c: every share of l speakers pulls in proportion to l / (l + c). So with c = 0
 the share of the speakers counts, and with a large c their number. Its `units` are the usual l."""
 FEW = "1/(1+degree)"
-BEYOND = "log_round_beyond"
-"""The logarithm of the round over the last that was logged, and 0 until then."""
 STRANGER = "new"
 """The kind of speaker who has a trait that no agent of the log had."""
-RESERVED = (*PULLS, SATURATION, FEW, BEYOND, STRANGER, "round", "round>1", "stubborn")
+RESERVED = (*PULLS, SATURATION, FEW, STRANGER, "round", "round>1", "stubborn")
 """No trait with one of these names can be read."""
 
 RULED_OUT = -30.0
@@ -114,7 +112,7 @@ class OptionTerms:
     @cached_property
     def traits(self) -> list[str]:
         """The factors that read an agent's traits."""
-        known = FIRST, LATER, AFTER_MISSING, FEW, BEYOND, "u", "stubborn", STRANGER
+        known = FIRST, LATER, AFTER_MISSING, FEW, "u", "stubborn", STRANGER
         factors = dict.fromkeys([*(f for own in self.conditions for f in own), *self.speakers])
         return [f for f in factors if f not in known and not f.startswith("u>=")]
 
@@ -157,11 +155,9 @@ class OptionTerms:
             pulls.append(counts > 0 if how == "any" else counts / np.maximum(degree, 1))
 
         numbers = {**traits, "u": turn.u, FEW: 1 / (1 + degree)}
-        numbers[BEYOND] = np.log(np.maximum(turn.round, 1))
         for name in self.units.keys() - {SATURATION}:
             centre, scale = self.units[name]
             numbers[name] = np.nan_to_num((numbers[name] - centre) / scale)
-        numbers[BEYOND] = numbers[BEYOND].clip(0)
         is_after_missing = (turn.own == len(self.options) - 1) & (self.options[-1] == MISSING)
         numbers |= {FIRST: turn.round == 0, LATER: turn.round > 1, AFTER_MISSING: is_after_missing}
         for factor in {f for own in self.conditions for f in own if f.startswith("u>=")}:

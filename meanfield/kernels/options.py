@@ -32,6 +32,7 @@ class OptionLogit:
         effects: What each of those adds to the utilities, in each draw.
         agents: The traits that differ within a run, and the `share` of free agents with each set.
         stubborn: The state of the agents who never changed, and the traits that marked them.
+        rounds: How many followed the first answers in the log.
         check: The log's own conditions, observed and predicted.
         excess: By how much those differ beyond chance, for each outcome, in units of √p(1−p).
         evidence: What one run's first answers say of which question it has.
@@ -44,6 +45,7 @@ class OptionLogit:
     effects: Float[np.ndarray, "draw question effect"]
     agents: pd.DataFrame
     stubborn: Mapping[str, Any]
+    rounds: int
     check: pd.DataFrame
     excess: Mapping[str, float]
     evidence: Float[np.ndarray, "draw question"] | float = 1.0
@@ -124,6 +126,7 @@ class OptionLogit:
             "units": dict(self.terms.units),
             "agents": _records(self.agents),
             "stubborn": dict(self.stubborn),
+            "rounds": self.rounds,
             "check": _records(self.check),
             "excess": dict(self.excess),
             "deviations": [_line(draw) for draw in self.draws - self.draws.mean(0).round(3)],
@@ -151,7 +154,7 @@ class OptionLogit:
         if len(draws) != DRAWS or not is_finite or not (questions["runs"] > 0).all():
             raise ValueError
         agents, check = (pd.DataFrame(content[key]) for key in ("agents", "check"))
-        about = agents, dict(content["stubborn"]), check, content["excess"]
+        about = agents, dict(content["stubborn"]), int(content["rounds"]), check, content["excess"]
         return cls(terms, draws, questions, offered, effects, *about)
 
     def __repr__(self) -> str:

@@ -10,7 +10,6 @@ from meanfield.data.logs.panel import MISSING, AnswerPanel
 from meanfield.data.tables.codes import groups
 from meanfield.inference.options.model import CellBlocks, OptionData
 from meanfield.inference.options.sampling import AT_ONCE
-from meanfield.inference.options.terms import expected_ties
 from meanfield.kernels.option_terms import RULED_OUT, OptionTerms, Tables, Turn
 from meanfield.kernels.tracing import Numbers
 
@@ -63,7 +62,7 @@ def collapse(
 
 
 def option_data(
-    blocks: CellBlocks, terms: OptionTerms, scales: np.ndarray, *, are_few: bool
+    blocks: CellBlocks, terms: OptionTerms, scales: np.ndarray, ties: np.ndarray, *, are_few: bool
 ) -> OptionData:
     """With the loadings after the terms. With few questions those are taken as known."""
     (pulls, options), conditions = blocks.pulls.shape[:2], len(blocks.conditions)
@@ -75,7 +74,7 @@ def option_data(
     scale = np.concatenate([scales, priors[:, 1] * (_KNOWN if are_few else 1), np.ones(spare)])
     loadings = np.pad(loadings, ((0, 0), (0, 0), (len(scales), spare)))
     arrays = (x.astype(np.float32) for x in (loadings, centre, scale))
-    places = (table @ expected_ties(terms) for table in terms.places)
+    places = (table @ ties for table in terms.places)
     return OptionData(blocks, Tables(*map(_padded, places, (*shapes, (1, size)))), *arrays)
 
 

@@ -52,10 +52,11 @@ def _fitted(panel: AnswerPanel, traits: LoggedTraits, seed: int) -> OptionLogit:
     factors = trait_factors(terms, panel.agents) | {"stubborn": traits.is_held}
     blocks = collapse(panel, terms, factors, np.where(traits.is_held, -1, question), offered, rng)
 
-    data = option_data(blocks, terms, scales, are_few=len(questions) < _FEW_QUESTIONS)
+    ties = expected_ties(terms, rounds := max(len(panel.said) - 1, 1))
+    data = option_data(blocks, terms, scales, ties, are_few=len(questions) < _FEW_QUESTIONS)
     draws, effects = sample(data, rounded_up(len(questions), 32), seed)
-    draws = draws[:, : len(scales)] @ expected_ties(terms).T
-    terms, draws = with_open_terms(terms, draws, max(len(panel.said) - 1, 1), rng)
+    draws = draws[:, : len(scales)] @ ties.T
+    terms, draws = with_open_terms(terms, draws, rng)
     own, room = np.arange(len(panel.options)), len(blocks.barred)
     effects = effects[:, np.concatenate([[0, 1], 2 + own, 2 + room + own]), : len(questions)]
     kernel = OptionLogit(
@@ -66,6 +67,7 @@ def _fitted(panel: AnswerPanel, traits: LoggedTraits, seed: int) -> OptionLogit:
         effects.mT.round(1 if len(questions) > _MANY_QUESTIONS else 2),
         _profiles(panel.agents[~traits.is_held], traits),
         traits.stubborn,
+        rounds,
         pd.DataFrame(),
         {},
     )

@@ -17,7 +17,6 @@ from meanfield.inference.columns import is_amount
 from meanfield.inference.options.traits import LoggedTraits, levels
 from meanfield.kernels.option_terms import (
     AFTER_MISSING,
-    BEYOND,
     FEW,
     FIRST,
     LATER,
@@ -29,10 +28,10 @@ from meanfield.kernels.option_terms import (
 _MAIN, _LARGE, _MODEST, _DETAIL, _SLIGHT = 3.0, 1.5, 0.75, 0.4, 0.1
 _MOST_STEPS, _MOST_SPEAKERS = 8, 6
 _INERTIA, _STUBBORN = ("stay", "first_answer"), "share[stubborn]"
-# Where the log has no speaker of some kind: the spread of the logarithm of its weight. A speaker
-# with a new role, such as an attacker, is there to persuade, and in public logs the first one who
-# is heard also adds a pull of its own, with about this mean and spread.
-_WEIGHT_SPREAD, _PERSUASION = 0.3, (0.75, 1.0)
+# Where the log has no speaker of some kind. The first is the spread of the logarithm of a stubborn
+# one's weight. One with a new role, such as an attacker, is there to persuade: hearing any adds to
+# the utility of its answer, by an exponential amount with the second as its mean.
+_WEIGHT_SPREAD, _PERSUASION = 0.3, 1.0
 
 
 def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms, np.ndarray]:
@@ -49,7 +48,7 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
 
     opening = [f"{one}*{FIRST}" for one in to]
     add(_MAIN, [*opening, *to, "stay", "share"])
-    add(_MODEST, ["first_answer"])
+    add(_MODEST if len(panel.said) < 3 else _DETAIL, ["first_answer"])
     if traits.is_held.any():
         add(_MAIN, [_STUBBORN])
         add(_DETAIL, ["any[stubborn]"])
@@ -87,35 +86,31 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
     return OptionTerms(list(priors), panel.options, units), np.array([*priors.values()])
 
 
-def expected_ties(terms: OptionTerms) -> Float[np.ndarray, "term parameter"]:
-    """The coefficients, from the independent parameters that have those priors.
-
-    Until an agent has changed, nothing tells its last answer from its first. So the priors are of
-    their sum and of half their difference. And an agent may count its own answer as one more voice,
-    which would add `share` / (1 + degree) to `stay`. Half of that is expected.
-    """
+def expected_ties(terms: OptionTerms, rounds: int) -> Float[np.ndarray, "term parameter"]:
+    """The coefficients, from the independent parameters that have those priors."""
     ties, place = np.eye(len(terms.names)), terms.names.index
-    inertia = [place(name) for name in _INERTIA]
-    ties[np.ix_(inertia, inertia)] = [[0.5, -1], [0.5, 1]]
+    # An agent may count its own answer as one more voice. Half of that is expected.
     ties[place(f"stay*{FEW}"), place("share")] = 0.5
+    if rounds < 2:
+        # Nothing then tells the last answer from the first, so they share what both hold.
+        inertia = [place(name) for name in _INERTIA]
+        ties[np.ix_(inertia, inertia)] = [[0.5, -1], [0.5, 1]]
     return ties
 
 
 def with_open_terms(
-    terms: OptionTerms, draws: Float[np.ndarray, "draw term"], rounds: int, rng: np.random.Generator
+    terms: OptionTerms, draws: Float[np.ndarray, "draw term"], rng: np.random.Generator
 ) -> tuple[OptionTerms, Float[np.ndarray, "draw term"]]:
-    """With the terms on which no log of so many rounds bears, at even quantiles of their priors."""
+    """With the weights of speakers whom the log lacks, at even quantiles of their priors."""
 
-    def normal() -> np.ndarray:
-        return ndtri((rng.permutation(len(draws)) + 0.5) / len(draws))
+    def ranks() -> np.ndarray:
+        return (rng.permutation(len(draws)) + 0.5) / len(draws)
 
     share = draws[:, terms.names.index("share")]
-    extra = {f"{name}*{BEYOND}": _DETAIL * normal() for name in (f"to={terms.options[0]}", "stay")}
-    extra[f"any[{STRANGER}]"] = _PERSUASION[0] + _PERSUASION[1] * normal()
+    extra = {f"any[{STRANGER}]": -_PERSUASION * np.log(ranks())}
     if _STUBBORN not in terms.names:
-        extra[_STUBBORN] = np.expm1(_WEIGHT_SPREAD * normal()) * share
-    units = {**terms.units, BEYOND: [float(np.log(rounds)), 1.0]}
-    terms = replace(terms, names=[*terms.names, *extra], units=units)
+        extra[_STUBBORN] = np.expm1(_WEIGHT_SPREAD * ndtri(ranks())) * share
+    terms = replace(terms, names=[*terms.names, *extra])
     return terms, np.column_stack([draws, *extra.values()])
 
 

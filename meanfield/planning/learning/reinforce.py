@@ -60,7 +60,7 @@ def reinforce(
         graphs = np.stack([space.within(one, rng.random(one.shape)) for one in drawn])
         scores[step] = objective(graphs, seed)
         fade = np.float32(max(1 - step / (_FADING * steps), 0))
-        trial = _SearchSettings(key, drawn, _advantages(scores[step]), space.free, offset, fade)
+        trial = _Rollouts(key, drawn, _advantages(scores[step]), space.free, offset, fade)
         policy, state = _improve(policy, state, trial)
     likeliest = np.asarray(_likeliest(policy)) + offset
     return LearntGraph(
@@ -68,7 +68,7 @@ def reinforce(
     )
 
 
-class _SearchSettings(NamedTuple):
+class _Rollouts(NamedTuple):
     seed: ArrayLike
     drawn: Bool[np.ndarray, "graph speaker listener"]
     advantages: Float[np.ndarray, " graph"]
@@ -110,7 +110,7 @@ def _likeliest(policy: AbstractPolicy) -> Array:
     return policy(None)[0]
 
 
-def _loss(policy: AbstractPolicy, trial: _SearchSettings) -> Array:
+def _loss(policy: AbstractPolicy, trial: _Rollouts) -> Array:
     logits, penalties = _draws(policy, trial.seed, len(trial.drawn))
     logits = logits + trial.offset
 
@@ -127,7 +127,7 @@ def _loss(policy: AbstractPolicy, trial: _SearchSettings) -> Array:
 
 @eqx.filter_jit
 def _improve(
-    policy: AbstractPolicy, state: PyTree, trial: _SearchSettings
+    policy: AbstractPolicy, state: PyTree, trial: _Rollouts
 ) -> tuple[AbstractPolicy, Array]:
     updates, state = _optimiser(policy).update(eqx.filter_grad(_loss)(policy, trial), state)
     return eqx.apply_updates(policy, updates), state
