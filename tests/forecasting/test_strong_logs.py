@@ -1,5 +1,7 @@
 """Forecasts from tables of answers whose truth is known: agents written without the library."""
 
+import json
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -154,8 +156,10 @@ def test_agents_who_return_to_their_first_answer_do_not_drift():
             runs, 5, lambda t, own, first: 2 * first + 2 * share(own) + [0.7, 0], rounds=rounds
         )
 
-    made, truth = mf.forecast(log_of(run(250, 3)), 5, [12]), (run(20_000, 12)[-1] == 0).mean()
-    assert made.shares[0, 0] == pytest.approx(truth, abs=0.04)
+    made = mf.forecast(log_of(run(250, 3)), 5, [3, 12])
+    truth = (run(20_000, 12)[[3, 12]] == 0).mean((1, 2))
+    assert np.diff(made.shares[:, 0]) == pytest.approx(np.diff(truth), abs=0.015)
+    assert holds(made.interval("shares")[:, 1, 0], truth[1])
 
 
 def test_an_attacker_is_known_by_its_role_and_has_its_own_weight():
@@ -217,3 +221,38 @@ def test_each_model_has_its_own_hard_questions():
 def test_bad_arguments_are_named(scattered, arguments, message):
     with pytest.raises(mf.InputError, match=message):
         mf.forecast(scattered[1], **{"graph": 5, "times": [1]} | arguments)
+
+
+def test_the_same_over_states_alone():
+    """A table of transitions has no options, so the other forecaster answers."""
+    said = debates(150, 5, lambda t, own, _: own + 2 * share(own), (0.7, 0.3))
+    log = mf.read_log(log_of(said).to_frame().drop(columns="question", errors="ignore"))
+    fit, nodes = mf.fit(log), pd.DataFrame({"node": range(6), "side": [*"bggggg"]})
+    assert fit.kernel.options is None
+    options = {"stubborn": {0: "H"}, "nodes": nodes, "clock": "rounds"}
+    everyone, good = (
+        mf.forecast(fit, 6, [2], among=among, **options) for among in (None, {"side": "g"})
+    )
+    assert good.shares[0, 0] == pytest.approx(everyone.shares[0, 0] * 6 / 5)
+    truth = debates(8000, 6, lambda t, own, _: own + 2 * share(own), (0.7, 0.3), held=1)
+    assert good.shares[0, 0] == pytest.approx((truth[2, :, 1:] == 0).mean(), abs=0.04)
+    graphs = [nx.complete_graph(6), nx.empty_graph(6)]
+    each = [mf.forecast(fit, graph, [2], **options).shares for graph in graphs]
+    both = mf.forecast(fit, graphs, [2], **options).shares
+    assert both == pytest.approx(np.mean(each, 0), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda file: file["coefficients"].update(share=0.0), 'Remove "options"'),
+        (lambda file: file["options"]["deviations"].pop(), "malformed"),
+        (lambda file: file["options"]["questions"][0].update(effects="1 2"), "malformed"),
+        (lambda file: file["options"].update(options=["T", "X"]), "malformed"),
+    ],
+)
+def test_a_kernel_whose_options_no_longer_fit_is_refused(scattered, tmp_path, damage, message):
+    damage(content := scattered[1].kernel.to_dict())
+    (path := tmp_path / "kernel.json").write_text(json.dumps(content))
+    with pytest.raises(mf.InputError, match=message):
+        mf.load(path)

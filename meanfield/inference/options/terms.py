@@ -29,8 +29,8 @@ _MAIN, _LARGE, _MODEST, _DETAIL, _SLIGHT = 3.0, 1.5, 0.75, 0.4, 0.1
 _MOST_STEPS, _MOST_SPEAKERS = 8, 6
 _INERTIA, _STUBBORN = ("stay", "first_answer"), "share[stubborn]"
 # Where the log has no speaker of some kind. The first is the spread of the logarithm of a stubborn
-# one's weight. One with a new role, such as an attacker, is there to persuade: hearing any adds to
-# the utility of its answer, by an exponential amount with the second as its mean.
+# one's weight. One with a new role, such as an attacker, is there to persuade: the coefficient of
+# their `log_count` is exponential, with the second as its mean.
 _WEIGHT_SPREAD, _PERSUASION = 0.3, 1.0
 
 
@@ -48,12 +48,13 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
 
     opening = [f"{one}*{FIRST}" for one in to]
     add(_MAIN, [*opening, *to, "stay", "share"])
-    add(_MODEST if len(panel.said) < 3 else _DETAIL, ["first_answer"])
+    add(_MODEST, ["first_answer"])
     if traits.is_held.any():
         add(_MAIN, [_STUBBORN])
-        add(_DETAIL, ["any[stubborn]"])
+        add(_DETAIL, ["any[stubborn]", "log_count[stubborn]"])
     # The prior's median, c = 1, is an agent who counts itself among those whom it hears.
     add(_LARGE, [SATURATION])
+    add(_MODEST, ["log_count"])
     add(_DETAIL, ["share_bend", "share_s_bend"])
     add(_DETAIL, [to[0]], pulls)
     add(_MODEST, lost, pulls)
@@ -107,7 +108,7 @@ def with_open_terms(
         return (rng.permutation(len(draws)) + 0.5) / len(draws)
 
     share = draws[:, terms.names.index("share")]
-    extra = {f"any[{STRANGER}]": -_PERSUASION * np.log(ranks())}
+    extra = {f"log_count[{STRANGER}]": -_PERSUASION * np.log(ranks())}
     if _STUBBORN not in terms.names:
         extra[_STUBBORN] = np.expm1(_WEIGHT_SPREAD * ndtri(ranks())) * share
     terms = replace(terms, names=[*terms.names, *extra])
