@@ -26,6 +26,7 @@ from meanfield.data.logs import Log
 from meanfield.data.notices import ignoring
 
 _ROOT = Path(__file__).parents[1]
+_WAYS = "hand_picked", "default_fit"
 _REPLICAS = 100
 _DIGITS, _PLACES = 6, 4  # of a kernel's numbers, and of its scores
 
@@ -71,29 +72,44 @@ TERMS = {
 
 
 def make(name: str, runs: Path) -> dict[str, Any]:
-    """Collect, fit and score one kernel, and save it with its commands and its scores."""
-    for command in _commands(name, runs):
-        subprocess.run([sys.executable, "-m", "meanfield.cli", *command], check=True, cwd=_ROOT)
-    file = _ROOT / "models" / f"{name}.json"
-    content = read_json(file)
-    _save(content, file)
-    scores = score(mf.load(file), mf.read_log(runs / name), mf.read_log(runs / "held-out" / name))
-    content["provenance"] |= {
+    """Collect, fit with the hand-picked and the default terms, and save the better forecaster."""
+    for command in _collecting(name, runs):
+        _run(command)
+    training, held_out = mf.read_log(runs / name), mf.read_log(runs / "held-out" / name)
+    file, contents, kernels = _ROOT / "models" / f"{name}.json", {}, {}
+    for way in _WAYS:
+        _run(_fitting(name, runs, way))
+        contents[way] = read_json(file)
+        if way == "default_fit":
+            # Its many terms would double the file, and forecasts read the copy in `effects`.
+            del contents[way]["covariance"]
+        _save(contents[way], file)
+        kernels[way] = mf.load(file)
+    scores = score(kernels, training, held_out)
+    steps = [*_collecting(name, Path("runs")), _fitting(name, Path("runs"), scores["kept"])]
+    contents[scores["kept"]]["provenance"] |= {
         "command": f"python -m benchmarks.shelf {name}",
-        "steps": [shlex.join(["meanfield", *words]) for words in _commands(name, Path("runs"))],
+        "steps": [shlex.join(["meanfield", *words]) for words in steps],
         "held_out": scores,
     }
-    _save(content, file)
+    _save(contents[scores["kept"]], file)
     return scores
 
 
-def _commands(name: str, runs: Path) -> list[list[str]]:
-    fit = ["--terms", ",".join(TERMS[name]), "--effects", "fixed", "--out", f"models/{name}.json"]
+def _run(command: list[str]) -> None:
+    subprocess.run([sys.executable, "-m", "meanfield.cli", *command], check=True, cwd=_ROOT)
+
+
+def _collecting(name: str, runs: Path) -> list[list[str]]:
     return [
         ["collect", f"models/studies/{name}.toml", "--out", str(runs / name)],
         ["collect", f"models/studies/held-out/{name}.toml", "--out", str(runs / "held-out" / name)],
-        ["fit", str(runs / name), *fit],
     ]
+
+
+def _fitting(name: str, runs: Path, way: str) -> list[str]:
+    terms = ["--terms", ",".join(TERMS[name])] if way == "hand_picked" else []
+    return ["fit", str(runs / name), *terms, "--effects", "fixed", "--out", f"models/{name}.json"]
 
 
 def _save(content: dict[str, Any], file: Path) -> None:
@@ -104,15 +120,12 @@ def _save(content: dict[str, Any], file: Path) -> None:
     file.write_text(text + "\n", encoding="utf-8")
 
 
-def score(kernel: mf.Logit, training: Log, held_out: Log) -> dict[str, Any]:
-    """The errors of the kernel, of the default fit, and of knowing only each question's average."""
-    with ignoring():
-        default = mf.fit(training).kernel
+def score(kernels: dict[str, mf.Logit], training: Log, held_out: Log) -> dict[str, Any]:
+    """The errors of each kernel and of each question's average, and which kernel to keep."""
     rows, runs = held_out.transitions, _ends(held_out)
     usual = training.transitions.filter(regex="^p_").groupby(training.transitions["question"])
     methods = {
-        "kernel": (_chances(kernel, rows), _forecasts(kernel, held_out, runs)),
-        "default_fit": (_chances(default, rows), _forecasts(default, held_out, runs)),
+        **{way: (_chances(k, rows), _forecasts(k, held_out, runs)) for way, k in kernels.items()},
         "average": (
             usual.mean().loc[rows["question"]].to_numpy(),
             runs["question"].map(_ends(training).groupby("question")["T"].mean()).astype(float),
@@ -129,9 +142,11 @@ def score(kernel: mf.Logit, training: Log, held_out: Log) -> dict[str, Any]:
             "design": of_designs.mean(),
             "worst_design": of_designs.max(),
         }
-    designs = pd.DataFrame({"forecast": methods["kernel"][1], "measured": runs["T"]})
+    kept = min(kernels, key=lambda way: errors[way]["run"])
+    designs = pd.DataFrame({"forecast": methods[kept][1], "measured": runs["T"]})
     return {
         "runs": len(runs),
+        "kept": kept,
         "errors": pd.DataFrame(errors).round(_PLACES).to_dict(),
         "designs": designs.groupby(runs["design"]).mean().T.round(_PLACES).to_dict(),
     }
