@@ -64,6 +64,11 @@ class CollapsedLog:
         shrunk = [Shrunk(*np.zeros((2, len(cells.terms)))) for cells in parts]
         return cls(log, stored, parts, questions, few, shrunk)
 
+    @property
+    def are_many(self) -> bool:
+        """Whether the questions differ by effects that are integrated out."""
+        return bool(self.questions) and not self.are_few
+
     @cached_property
     def moves(self) -> pd.DataFrame:
         """The same transitions with every column, as `Log.transitions` gives them."""

@@ -60,7 +60,7 @@ def learn_ensemble(
     plan = dataclasses.replace(plan, parts=[*learnt.model.parts])
     initial = Logit(log.states, first[0]) if plan.has_initial else None
     kernels = Logit(log.states, moves, initial=initial, **plan.notes())
-    sampled = count if count and not plan.are_few and question is None else None
+    sampled = count if plan.are_many and question is None else None
     return Ensemble(kernels, np.full((DRAWS, size), 1 / size), sampled)
 
 

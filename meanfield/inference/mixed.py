@@ -20,6 +20,7 @@ from meanfield.kernels.terms import parse
 
 _MOST_NODES = 2048
 _MOST_JOINT = 250_000_000
+_CLEAR_SD = 0.5  # in units of utility
 _ACCURACY = 1e-3
 """In log-likelihood, of which a standard error is worth 0.5."""
 
@@ -58,7 +59,7 @@ def fit_mixed(
     terms_moved = [np.arange(size), *np.array(places)[:, None]]
     loglik = Marginal.of([units], terms_moved, clusters.sum(0))
     x = loglik.maximum(np.append(logit.coefficients, 0.5 / scales), logit.prior, 0.25 * cells.worth)
-    loglik, x = _refined(loglik, x, logit)
+    loglik, x = _refined(loglik, x, logit, scales)
 
     held = np.abs(x[size:]) * scales < 1e-2
     for term in np.array(cells.terms)[places][held]:
@@ -70,7 +71,9 @@ def fit_mixed(
     return logit.result(form, x, top, clusters @ scores, least=0, held=held.tolist())
 
 
-def _refined(loglik: Marginal, x: np.ndarray, logit: Extension) -> tuple[Marginal, np.ndarray]:
+def _refined(
+    loglik: Marginal, x: np.ndarray, logit: Extension, scales: np.ndarray
+) -> tuple[Marginal, np.ndarray]:
     """A rule that is accurate at the maximum, and that maximum."""
     accuracy = _ACCURACY * logit.cells.worth
     # A negative sd is a positive one with the draws mirrored.
@@ -78,7 +81,11 @@ def _refined(loglik: Marginal, x: np.ndarray, logit: Extension) -> tuple[Margina
     loglik = loglik.refined(x, accuracy, _MOST_NODES)
     what, mend = "Agents × quadrature nodes", "Make fewer terms random, or fit fewer runs."
     at_most(len(loglik.counts) * len(loglik.rule.nodes), _MOST_JOINT, what, mend)
-    x = loglik.maximum(x, logit.prior, logit.tolerance)
+    # Newton's method squares its error, so a step that gains the accuracy's root lands within it.
+    # Not so near an sd of 0, where the likelihood is flat.
+    is_flat = (x[len(logit.coefficients) :] * scales).min() < _CLEAR_SD
+    tolerance = logit.tolerance if is_flat else _ACCURACY**0.5 * logit.cells.worth
+    x = loglik.maximum(x, logit.prior, tolerance)
     if (error := loglik.error(x)) > 100 * accuracy:
         notice(
             "The mixed logit's log-likelihood is accurate only to about "

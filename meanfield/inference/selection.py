@@ -28,6 +28,7 @@ _LEAST_SPREAD = 0.25
 _LOG_ODDS, _LEAST_GAIN = 3.0, 1e-4
 # With more, it is the least gain that decides, so a fit chooses its families on a sample.
 _ENOUGH_CELLS, _ENOUGH_QUESTIONS = 20_000, 100
+_MOST_STATES = 4
 _ROUNDS = 12
 
 
@@ -59,6 +60,8 @@ class Learnt(NamedTuple):
 
 def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> CollapsedLog:
     """A design of the main terms, with any further families that the log demands."""
+    if _is_rough(plan):
+        return plan
     sample = _sample(plan)
     tried = candidates(sample, study_traits(plan.log))
     if all(len(part.families) == 1 for part in tried):
@@ -83,7 +86,7 @@ def candidates(plan: CollapsedLog, traits: Sequence[str]) -> list[Candidates]:
     for i, (main, rows) in enumerate(zip(plan.parts, _rows(plan), strict=True)):
         own, terms = [Family("main", main.terms)], list(main.terms)
         size = min(len(main.chosen), len(rows)) * len(plan.log.states)
-        room = min(_MOST_TERMS, np.sqrt(_MOST_WORK / size))
+        room = min(_MOST_DETAIL if _is_rough(plan) else _MOST_TERMS, np.sqrt(_MOST_WORK / size))
         for family in families(rows, plan.log.states, traits, social=not i):
             most = min(room, _MOST_DETAIL) if family.role == "detail" else room
             if len(terms) + len(family.terms) <= most:
@@ -105,7 +108,7 @@ def learn(
 
     Families with an `assumed` role are kept whatever the data say.
     """
-    kind = ManyQuestions if plan.questions and not plan.are_few else FewQuestions
+    kind = ManyQuestions if plan.are_many else FewQuestions
     parts = [
         dataclasses.replace(cells, values=np.tensordot(cells.values, centring, 1))
         for cells, _, centring in tried
@@ -138,10 +141,15 @@ def learn(
     return Learnt(model, prior.of(kept), x[kept], dispersion)
 
 
+def _is_rough(plan: CollapsedLog) -> bool:
+    """Whether the questions' effects are so many that their integral is rough, and slow."""
+    return plan.are_many and len(plan.log.states) > _MOST_STATES
+
+
 def _sample(plan: CollapsedLog) -> CollapsedLog:
     """With some of a long log's questions or rows. Its `parts` stay those of the whole."""
     every, moves = -(-len(plan.parts[0].chosen) // _ENOUGH_CELLS), plan.stored
-    if plan.questions and not plan.are_few:
+    if plan.are_many:
         questions = plan.questions[:: max(min(every, len(plan.questions) // _ENOUGH_QUESTIONS), 1)]
         return dataclasses.replace(plan, questions=questions)
     return (
@@ -155,7 +163,7 @@ def _rows(plan: CollapsedLog) -> list[pd.DataFrame]:
     """Those of each part."""
     firsts = openings(plan.log, stored_decisions(plan.log)[1], plan.parts[0], plan.questions)
     tables = [plan.stored, firsts][: len(plan.parts)]
-    if plan.questions and not plan.are_few:
+    if plan.are_many:
         return [rows[rows[question_column(rows)].isin(plan.questions)] for rows in tables]
     return tables
 
