@@ -120,7 +120,7 @@ def _save(content: dict[str, Any], file: Path) -> None:
     file.write_text(text + "\n", encoding="utf-8")
 
 
-def score(kernels: dict[str, mf.Logit], training: Log, held_out: Log) -> dict[str, Any]:
+def score(kernels: dict[str, Any], training: Log, held_out: Log) -> dict[str, Any]:
     """The errors of each kernel and of each question's average, and which kernel to keep."""
     rows, runs = held_out.transitions, _ends(held_out)
     usual = training.transitions.filter(regex="^p_").groupby(training.transitions["question"])
