@@ -50,18 +50,20 @@ def explain(fit: Fit, log: Log) -> list[Coefficient]:
     for term, row in main.iterrows():
         subject, (up, down), rest = _claim(parse(term), terms, log)
         estimate, low, high = values = row[["estimate", "low", "high"]].to_numpy(float)
-        if is_settled := bool(low > 0 or high < 0):
+        points, is_settled = None, bool(low > 0 or high < 0)
+        if term == "share":
+            own = _range(conformity(by_question, log)) if by_question else None
+            middle, least, most = conformity(kernel.bare().replace({term: values}), log)
+            points = Conformity(middle, least, most, own)
+            # Terms in the number heard can outweigh it.
+            is_settled &= bool(middle * estimate > 0)
+        if is_settled:
             meaning = f"{subject[0].upper()}{subject[1:]} {up if estimate > 0 else down} {rest}."
         else:
             meaning = f"It is not settled whether {subject} {up} or {down} {rest}."
         if any(set(parse(term)) < other for other in finer):
             meaning += " Finer terms of the kernel modify this."
         span = _range(by_question.coefficients[term]) if by_question else None
-        points = None
-        if term == "share":
-            own = _range(conformity(by_question, log)) if by_question else None
-            middle, least, most = conformity(kernel.bare().replace({term: values}), log)
-            points = Conformity(middle, least, most, own)
         flags = is_settled, bool(row.get("separated", False))
         found.append(Coefficient(term, meaning, estimate, low, high, *flags, span, points))
     return found

@@ -68,9 +68,12 @@ def main_terms(
 
 
 def families(
-    rows: pd.DataFrame, states: Sequence[str], traits: Sequence[str], *, social: bool = True
+    rows: pd.DataFrame, states: Sequence[str], traits: Sequence[str], *, social: bool, sizes: bool
 ) -> Iterator[Family]:
-    """What may be added to the `main_terms`, from the coarsest to the finest."""
+    """What may be added to the `main_terms`, from the coarsest to the finest.
+
+    Without `sizes`, none that reads the number heard.
+    """
     rows = rows if social else _before_hearing(rows, states, traits)
     kinds, counts = _kinds(rows, traits), [f"n_{state}" for state in states]
     to, every = intercepts(states), [f"to={state}" for state in states]
@@ -78,7 +81,7 @@ def families(
     pulls, u, steps = _pulls(rows, states), _control(rows), _steps(rows)
     degrees = sum((rows[name].to_numpy() for name in counts if name in rows), np.zeros(1, int))
     share, bends = ["share"] * ("share" in pulls), _BENDS * bool(degrees.max() > 1)
-    size = ["log_degree"] * bool(np.ptp(degrees))
+    size = ["log_degree"] * bool(sizes and np.ptp(degrees))
     memory, conformity = _products(to, own), _products(every, share)
     details = [
         [*memory, *conformity, *_products(own, share)],

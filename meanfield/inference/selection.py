@@ -63,7 +63,8 @@ def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> Collap
     if _is_rough(plan):
         return plan
     sample = _sample(plan)
-    tried = candidates(sample, study_traits(plan.log))
+    # Beside terms in the number heard, a table's `share` would no longer read as its conformity.
+    tried = candidates(sample, study_traits(plan.log), sizes=plan.log.manifest is not None)
     if all(len(part.families) == 1 for part in tried):
         return plan
     model, prior, _, dispersion = learn(sample, tried, ["main"], least_gain)
@@ -78,7 +79,9 @@ def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> Collap
     return dataclasses.replace(plan, parts=parts, shrunk=shrunk)
 
 
-def candidates(plan: CollapsedLog, traits: Sequence[str]) -> list[Candidates]:
+def candidates(
+    plan: CollapsedLog, traits: Sequence[str], *, sizes: bool = True
+) -> list[Candidates]:
     """For each part of a design of the main terms, as many families as there is room for."""
     moves, found = plan.stored, []
     amounts = [name for name in ("u", *traits) if name in moves and is_amount(moves[name])]
@@ -87,7 +90,7 @@ def candidates(plan: CollapsedLog, traits: Sequence[str]) -> list[Candidates]:
         own, terms = [Family("main", main.terms)], list(main.terms)
         size = min(len(main.chosen), len(rows)) * len(plan.log.states)
         room = min(_MOST_DETAIL if _is_rough(plan) else _MOST_TERMS, np.sqrt(_MOST_WORK / size))
-        for family in families(rows, plan.log.states, traits, social=not i):
+        for family in families(rows, plan.log.states, traits, social=not i, sizes=sizes):
             most = min(room, _MOST_DETAIL) if family.role == "detail" else room
             if len(terms) + len(family.terms) <= most:
                 own.append(family)

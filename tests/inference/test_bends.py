@@ -113,3 +113,11 @@ def test_a_bend_is_found_among_many_questions_from_a_sample_of_them():
     table = decisions(lambda t: majority(t) + ease[t["question"]], 40_000, question=range(3000))
     kernel = mf.fit(mf.read_log(table.assign(run=table["question"]))).kernel
     np.testing.assert_allclose(right(kernel, range(5)), expit([-2, -2, 0, 2, 2]), atol=0.03)
+
+
+def test_a_tables_share_stays_its_conformity_where_the_number_heard_matters():
+    table = decisions(majority, heard=[1, 2])
+    table[["n_T", "n_H"]] = table[["n_T", "n_H"]].mul(table["heard"], axis=0)
+    odds = 0.5 * (table["n_T"] - table["n_H"])
+    table["to"] = np.where(np.random.default_rng(1).random(len(table)) < expit(odds), "T", "H")
+    assert 2 < mf.fit(mf.read_log(table)).kernel.coefficients["share"] < 4
