@@ -43,6 +43,7 @@ class Cells:
         clusters: `chosen` split by independent cluster, as [cluster, cell × state].
         prompts: How many distinct prompts there were, if `chosen` sums the model's probabilities.
         worth: What the input's counts were multiplied by to give `chosen`.
+        dispersion: What `tempered` has divided them by, which `worth` includes.
     """
 
     terms: tuple[str, ...]
@@ -54,6 +55,7 @@ class Cells:
     clusters: sparse.csr_array
     prompts: int | None
     worth: float
+    dispersion: float = 1.0
 
     @cached_property
     def features(self) -> Float[np.ndarray, "cell state term"]:
@@ -87,8 +89,10 @@ class Cells:
         if dispersion == 1:
             return self
         chosen, clusters = self.chosen / dispersion, self.clusters / dispersion
-        worth = self.worth / dispersion
-        return dataclasses.replace(self, chosen=chosen, clusters=clusters, worth=worth)
+        worth, total = self.worth / dispersion, self.dispersion * dispersion
+        return dataclasses.replace(
+            self, chosen=chosen, clusters=clusters, worth=worth, dispersion=total
+        )
 
     def utilities(self, beta: Float[np.ndarray, " term"]) -> Float[np.ndarray, "situation state"]:
         """Σ coefficient × term."""

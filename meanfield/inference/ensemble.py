@@ -83,11 +83,11 @@ def _draw(
     learnt: Learnt, asked: np.ndarray, ranks: np.ndarray, rng: np.random.Generator
 ) -> list[Float[np.ndarray, "member term"]]:
     """Each part's coefficients in one draw, at these quantiles of the questions asked."""
-    model, prior, mode, dispersion = learnt
+    model, prior, mode = learnt
     weights = rng.exponential(size=len(asked))
     if isinstance(model, FewQuestions):
         # The bootstrap is of the decisions, since the questions are too few.
-        parts = [_bootstrapped(cells, dispersion, rng) for cells in model.parts]
+        parts = [_bootstrapped(cells, rng) for cells in model.parts]
         x = dataclasses.replace(model, parts=parts).mode(prior, mode, prior.draw(rng))
         chosen = _quantiles(weights * asked, ranks)
         return [beta + effects[chosen] for beta, effects in model.by_term(x, 0)]
@@ -125,12 +125,12 @@ def _uncentred(
     return {term: values for term, values in zip(terms, found, strict=True) if values.any()}
 
 
-def _bootstrapped(cells: Cells, dispersion: float, rng: np.random.Generator) -> Cells:
+def _bootstrapped(cells: Cells, rng: np.random.Generator) -> Cells:
     """Rubin's bootstrap: each decision gets an exponential weight, and so does each prompt.
 
     The prompts' weights carry the dispersion already, so it adds no noise to the decisions.
     """
-    chosen = cells.chosen
+    chosen, dispersion = cells.chosen, cells.dispersion
     if cells.prompts is not None:
         chosen = (rng.exponential(size=cells.prompts) @ cells.clusters).reshape(chosen.shape)
     return dataclasses.replace(cells, chosen=rng.gamma(chosen * dispersion) / dispersion)

@@ -46,16 +46,11 @@ class Candidates(NamedTuple):
 
 
 class Learnt(NamedTuple):
-    """The likelihood of the centred terms that are kept, with their prior and their mode.
-
-    Attributes:
-        dispersion: What the counts of the model's cells were divided by.
-    """
+    """The likelihood of the centred terms that are kept, with their prior and their mode."""
 
     model: Hierarchy
     prior: Prior
     mode: Float[np.ndarray, " parameter"]
-    dispersion: float
 
 
 def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> CollapsedLog:
@@ -67,7 +62,7 @@ def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> Collap
     tried = candidates(sample, study_traits(plan.log), sizes=plan.log.manifest is not None)
     if all(len(part.families) == 1 for part in tried):
         return plan
-    model, prior, _, dispersion = learn(sample, tried, ["main"], least_gain)
+    model, prior, _ = learn(sample, tried, ["main"], least_gain)
     if all(main.terms == kept.terms for main, kept in zip(plan.parts, model.parts, strict=True)):
         return plan
     parts, shrunk = [], []
@@ -75,7 +70,7 @@ def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> Collap
     for main, rows, kept, (means, effects) in zip(*pieces, strict=True):
         is_shrunk = np.arange(len(means)) >= len(main.terms)
         shrunk.append(Shrunk(means * is_shrunk, np.where(is_shrunk, effects[0], 0)))
-        parts.append(_collapsed(plan, main, rows, kept.terms).tempered(dispersion))
+        parts.append(_collapsed(plan, main, rows, kept.terms).tempered(kept.dispersion))
     return dataclasses.replace(plan, parts=parts, shrunk=shrunk)
 
 
@@ -141,7 +136,7 @@ def learn(
             has_left |= (earlier.spread > NOTHING) & (spread == NOTHING)
             gains = np.where(has_left & (prior.spread > NOTHING), -np.inf, gains)
             is_settled = prior.is_near(earlier.spread, 0.1) and abs(np.log(change)) < 0.2
-    return Learnt(model, prior.of(kept), x[kept], dispersion)
+    return Learnt(model, prior.of(kept), x[kept])
 
 
 def _is_rough(plan: CollapsedLog) -> bool:

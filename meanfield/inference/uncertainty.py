@@ -60,7 +60,9 @@ class LogitEstimate(NamedTuple):
         """The covariance to report. That of probabilities comes from the prompts' residuals."""
         if cells.prompts is None or self.sandwich is None:
             return self.covariance
-        return self.covariance + self.sandwich
+        # Tempered counts would carry those residuals a second time, and would leave a logged
+        # probability near 0 so loose that a normal draw could make it large.
+        return self.sandwich + (self.from_prior if cells.dispersion > 1 else self.covariance)
 
     def note(self, cells: Cells) -> dict[str, list]:
         """That covariance as a saved kernel keeps it."""

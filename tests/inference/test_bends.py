@@ -121,3 +121,14 @@ def test_a_tables_share_stays_its_conformity_where_the_number_heard_matters():
     odds = 0.5 * (table["n_T"] - table["n_H"])
     table["to"] = np.where(np.random.default_rng(1).random(len(table)) < expit(odds), "T", "H")
     assert 2 < mf.fit(mf.read_log(table)).kernel.coefficients["share"] < 4
+
+
+def test_draws_of_a_fit_keep_a_logged_probability_near_zero():
+    """Agents at the lowest u are all but never right, and other prompts stray from any terms."""
+    table = decisions(step, 2000, u=LOGGED_U, question=range(3))
+    prompt = table.groupby(["from", "n_T", "u", "question"]).ngroup()
+    odds = majority(table) + np.random.default_rng(1).normal(0, 0.3, prompt.max() + 1)[prompt]
+    odds = np.where(table["u"] == -2, -14, odds)
+    kernel = mf.fit(mf.read_log(table.assign(p_T=expit(odds), p_H=expit(-odds)))).kernel
+    made = mf.forecast(kernel, 5, [0, 1], u=-2, start="H", replicas=2048)
+    assert made.interval("shares")[1, 1, 0] < 0.005
