@@ -26,7 +26,7 @@ from meanfield.data.logs import Log
 from meanfield.data.notices import ignoring
 
 _ROOT = Path(__file__).parents[1]
-_WAYS = "hand_picked", "default_fit"
+_WAYS = "named_terms", "default_fit"
 _REPLICAS = 100
 _DIGITS, _PLACES = 6, 4  # of a kernel's numbers, and of its scores
 
@@ -72,7 +72,7 @@ TERMS = {
 
 
 def make(name: str, runs: Path) -> dict[str, Any]:
-    """Collect, fit with the hand-picked and the default terms, and save the better forecaster."""
+    """Collect, fit with the named and the default terms, and save the better forecaster."""
     for command in _collecting(name, runs):
         _run(command)
     training, held_out = mf.read_log(runs / name), mf.read_log(runs / "held-out" / name)
@@ -108,7 +108,7 @@ def _collecting(name: str, runs: Path) -> list[list[str]]:
 
 
 def _fitting(name: str, runs: Path, way: str) -> list[str]:
-    terms = ["--terms", ",".join(TERMS[name])] if way == "hand_picked" else []
+    terms = ["--terms", ",".join(TERMS[name])] if way == "named_terms" else []
     return ["fit", str(runs / name), *terms, "--effects", "fixed", "--out", f"models/{name}.json"]
 
 

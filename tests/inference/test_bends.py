@@ -125,7 +125,7 @@ def test_a_tables_share_stays_its_conformity_where_the_number_heard_matters():
 
 def test_draws_of_a_fit_keep_a_logged_probability_near_zero():
     """Agents at the lowest u are all but never right, and other prompts stray from any terms."""
-    table = decisions(step, 2000, u=LOGGED_U, question=range(3))
+    table = decisions(step, 2000, u=[-2, 2], question=range(3))
     prompt = table.groupby(["from", "n_T", "u", "question"]).ngroup()
     odds = majority(table) + np.random.default_rng(1).normal(0, 0.3, prompt.max() + 1)[prompt]
     odds = np.where(table["u"] == -2, -14, odds)

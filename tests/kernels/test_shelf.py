@@ -67,16 +67,14 @@ def test_a_trial_can_be_written_from_a_kernel_alone(name, tmp_path):
 @each_kernel
 def test_the_readme_gives_each_kernels_own_scores(name):
     scores = mf.load(name).provenance["held_out"]
-    errors = [scores["errors"].get(way) for way in ("hand_picked", "default_fit", "average")]
+    errors = [scores["errors"].get(way) for way in ("named_terms", "default_fit", "average")]
     cells = [
         " / ".join(f"{own[key]:.3f}" if own else "n/a" for own in errors)
         for key in ("kl", "run", "worst_design")
     ]
     assert scores["errors"][scores["kept"]]["run"] == min(own["run"] for own in errors if own)
     terms = f"{len(mf.load(name).coefficients)} {scores['kept'].partition('_')[0]}"
-    row = " | ".join(
-        [f"`{name}`", terms.replace("hand", "hand-picked"), str(scores["runs"]), *cells]
-    )
+    row = " | ".join([f"`{name}`", terms, str(scores["runs"]), *cells])
     assert f"| {row} |" in (MODELS / "README.md").read_text("utf-8")
 
 
