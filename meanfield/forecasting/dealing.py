@@ -44,10 +44,26 @@ def with_option_traits(
     """The network with those of `given` that only the kernel's `options` read, and the rest."""
     if kernel.options is None or not isinstance(given, Mapping):
         return wiring, given
-    for name in (name for name in given if name in kernel.options.traits):
+    own = [name for name in given if name in (*kernel.options.traits, *kernel.options.agents)]
+    for name in own:
         mix = _as_mix(given[name], name)
         wiring = Deals(tuple({name: x} for x in mix), tuple(mix.values())).evenly(wiring)
-    return wiring, {name: mix for name, mix in given.items() if name not in kernel.options.traits}
+    return wiring, {name: mix for name, mix in given.items() if name not in own}
+
+
+def as_searchable(kernel: AbstractKernel, change: Profile) -> Profile:
+    """A plan's change. The trait that marked a log's stubborn agents makes others like them."""
+    if (options := kernel.options) is None:
+        return change
+    if change == options.stubborn.get("traits") and options.stubborn["state"]:
+        return {STUBBORN: options.stubborn["state"]}
+    for name in (name for name in change if name in options.traits):
+        term = f"to={kernel.states[0]}*{name}={label(change[name])}"
+        raise InputError(
+            f'a plan searches with the kernel\'s logit over states, which has no term in "{name}". '
+            f'Fit with terms that name it, such as "{term}", or compare placements by forecast.'
+        )
+    return change
 
 
 def as_change(trait: Profile) -> Profile:

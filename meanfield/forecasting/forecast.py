@@ -28,7 +28,7 @@ from meanfield.forecasting.among import Among
 from meanfield.forecasting.dealing import usual_deals
 from meanfield.forecasting.designs import Effort, held_states, runs_of
 from meanfield.forecasting.forecaster import AnyForecaster, forecaster_of
-from meanfield.forecasting.logged_traits import logged_traits, note_blanks
+from meanfield.forecasting.logged_traits import are_needed, logged_traits
 from meanfield.forecasting.option_forecaster import OptionForecaster
 from meanfield.forecasting.result import Forecast, joined
 from meanfield.forecasting.roles import Deals, cast
@@ -122,8 +122,11 @@ def forecast_log(
     moves = _moves(log, request.u)
     _check_before_fitting(log, request, effort.get("replicas"))
     fitted = OptionFit.of(log, seed) if Clock.of(request.clock or log.clock).in_rounds else None
-    if fitted is not None and fitted().for_question(question) is not None:
-        note_blanks(fitted.panel.agents, request.wirings[0])
+    if (
+        fitted is not None
+        and not are_needed(log, fitted.traits.unread, request.wirings[0])
+        and fitted().for_question(question) is not None
+    ):
         kernel = Logit(
             log.states, {}, clock=log.clock, ranges=ranges(log, moves, []), options=fitted
         )

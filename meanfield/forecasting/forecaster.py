@@ -66,7 +66,7 @@ class Forecaster:
         among: Among | None = None,
     ) -> None:
         self.ensemble, self.scenario, self.roles = ensemble, scenario, roles
-        self._is_counted = counted(among, roles.known)
+        self._is_counted = counted(among, roles.known, roles.known[STUBBORN].to_numpy())
         each = max(
             round(runs_of(scenario, replicas, len(ensemble.kernels.states)) / (2 * DRAWS)), 1
         )

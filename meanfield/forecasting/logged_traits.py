@@ -105,11 +105,10 @@ def _varies_between_runs(rows: pd.DataFrame, name: str) -> bool:
     return bool(by_run == 1 and by_question > 1)
 
 
-def note_blanks(logged: pd.DataFrame, wiring: Wiring) -> None:
-    """Say so where a trait sets the graph's agents apart, and the log has it only in part."""
-    for name in (name for name in logged if name in wiring.attributes):
-        if logged[name].isna().any() and wiring.attributes[name].astype(str).nunique() > 1:
-            _note_ignored(wiring.attributes[name], logged[name], name)
+def are_needed(log: Log, names: Sequence[str], wiring: Wiring) -> bool:
+    """Whether the nodes have one of these traits, and a forecast over states could read it."""
+    own = [name for name in names if name in wiring.attributes]
+    return any(_is_usable(log.to_frame()[name], name) for name in own)
 
 
 def _note_ignored(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:

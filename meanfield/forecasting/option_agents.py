@@ -20,6 +20,8 @@ from meanfield.forecasting.roles import attributes_of
 from meanfield.kernels.option_terms import STRANGER
 from meanfield.kernels.options import OptionLogit
 
+_MOST_VALUES = 12
+
 
 class ScenarioAgents:
     """The agents of some scenarios, one after another.
@@ -52,7 +54,8 @@ class ScenarioAgents:
                 else pd.Series(None, known.index, object)
             )
             is_marked = has_value(own, value) & (self.held < 0)
-            self.held[is_marked] = states.index(kernel.stubborn["state"])
+            if is_marked.any():
+                self.held[is_marked] = _held_state(kernel, states)
             known[name] = own.mask(own.isna() & (self.held >= 0), value)
         self._check(known[self.held < 0])
         self._is_new = np.zeros(len(known), bool)
@@ -61,12 +64,15 @@ class ScenarioAgents:
             self._is_new |= is_text & ~_is_among(known[name], kernel.agents[name])
         self._is_new &= (self.held < 0) | (not kernel.stubborn)
 
+        held = np.array([*states, None])[self.held]
         profiles = kernel.agents.drop(columns="share")
         dealt = [
             known.combine_first(profiles.iloc[[i] * len(known)].reset_index(drop=True))
             for i in range(len(profiles))
         ]
-        self.is_counted = counted(among, pd.concat(dealt)).reshape(len(dealt), -1)
+        self.is_counted = counted(among, pd.concat(dealt), np.tile(held, len(dealt))).reshape(
+            len(dealt), -1
+        )
         if not np.add.reduceat(self.is_counted.any(0), first[:-1]).all():
             raise InputError(f"a graph has no agent with {dict(among or {})}. Leave it out.")
         self._own, self._dealt = kernel.factors(known), kernel.factors(profiles)
@@ -135,6 +141,13 @@ class ScenarioAgents:
                         f"{listing(table[name][:1])} in the log, and nodes with "
                         f"{listing(sorted({*map(label, new)}))} are taken to answer alike."
                     )
+        for name in (name for name in kernel.unread if name in free):
+            # Values that nodes do not share are names, which nobody expects to matter.
+            if 0 < free[name].astype(str).nunique() <= free[name].count() / 2:
+                notice(
+                    f'The forecast ignores "{name}". It takes what is fixed for each agent: '
+                    f'a number with no blanks, or up to {_MOST_VALUES} values with no "*" in them.'
+                )
         if dealt := [name for name in lacking if name in kernel.agents]:
             note_dealing(dealt)
         for name in (name for name in lacking if name in kernel.questions):
@@ -151,12 +164,17 @@ class ScenarioAgents:
         """
         questions = self.kernel.questions
         names = [name for name in self.kernel.traits if name in questions and name in known]
-        wanted = known[names].astype(object).where(pd.Series(self.held < 0), axis=0).assign(any=0)
+        wanted = known[names].astype(object).where(pd.Series(self.held < 0), axis=0).assign(runs=0)
         kind = wanted.groupby([*wanted], dropna=False, sort=False).ngroup().to_numpy()
         fits = np.ones((kind.max() + 1, len(questions)), bool)
         for own, agent in zip(fits, np.unique(kind, return_index=True)[1], strict=True):
             for name, value in (values := wanted[names].iloc[agent].dropna()).items():
-                own &= has_value(questions[name], value)
+                is_alike = has_value(questions[name], value)
+                # A number has a slope too, which serves where few questions have this value.
+                is_sparse = (
+                    name in self.kernel.terms.units and 2 * _MOST_VALUES * is_alike.mean() < 1
+                )
+                own &= is_alike | is_sparse
             if not own.any():
                 raise InputError(f"the log has no run with {values.to_dict()}. Choose another.")
         asked, rows = pd.factorize(questions["question"])[0], np.arange(len(questions))
@@ -184,6 +202,15 @@ def side_by_side(wirings: Sequence[Wiring], copies: int) -> tuple[Networks, np.n
     run = np.arange(len(sizes) * copies).repeat(np.tile(sizes, copies))
     networks = Networks.of(run, np.tile(is_complete, copies)[run], *ends)
     return networks, np.tile(np.arange(sizes.sum()), copies), run
+
+
+def _held_state(kernel: OptionLogit, states: Sequence[str]) -> int:
+    if kernel.stubborn["state"] is None:
+        raise InputError(
+            "the log's stubborn agents hold different states, so a role does not say which these "
+            'hold. Give each its own, as in stubborn={0: "H"}.'
+        )
+    return states.index(kernel.stubborn["state"])
 
 
 def _is_among(column: pd.Series, logged: pd.Series) -> Bool[np.ndarray, " agent"]:

@@ -7,8 +7,10 @@ from itertools import islice
 import numpy as np
 from jaxtyping import Float, Int
 
+from meanfield.data.errors import notice
 from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.measures import leads
+from meanfield.data.tables.cells import label
 from meanfield.dynamics.arguments import as_numbers, state_index
 from meanfield.dynamics.controls import control_at
 from meanfield.dynamics.process.options import rounds
@@ -63,8 +65,11 @@ class OptionForecaster:
         asked = np.unique(options.questions["question"].to_numpy(str), return_inverse=True)[1]
         weights = bootstrap((DRAWS, asked.max() + 1), np.random.default_rng(seed))
         self._weights = weights[:, asked] * self._agents.weights * options.evidence
+        if options.question is not None:
+            # A kind of run that was never asked it has its other questions instead.
+            self._weights *= (options.questions["question"] == options.question).to_numpy() + 1e-12
         count = len(np.unique(asked[self._agents.weights > 0]))
-        self._sampled = count if count >= _MANY_QUESTIONS else None
+        self._sampled = count if count >= _MANY_QUESTIONS and not options.question else None
 
     def __call__(self, design: Design | None = None) -> Forecast:
         """The forecast of a design, or else of the scenarios as they are."""
@@ -88,8 +93,7 @@ class OptionForecaster:
             agents, is_counted = known.in_runs(
                 networks, agent, run, question, held, own.spawn(1)[0]
             )
-            agents = agents._replace(elapsed=scenario.elapsed)
-            steps, done = rounds(self._options, draw, agents, control, own), 0
+            steps, done = rounds(self._options, draw, agents, control, own, scenario.elapsed), 0
             for i, time in enumerate(rising.astype(int)):
                 said, done = next(islice(steps, time - done, None)), time + 1
                 tally = np.bincount(
@@ -120,6 +124,12 @@ class OptionForecaster:
         return replace(made.at(asked[:-1]), logged=made.at(asked[-1:]))
 
     def note_extrapolation(self, design: Design | None = None) -> None:
+        if self._options.stubborn and self._held < 0 and (self._agents.held < 0).all():
+            ((name, value),) = self._options.stubborn["traits"].items()
+            notice(
+                f'In the log, agents with {name} "{label(value)}" never change. This network has '
+                f"none. To add some, make them stubborn, or give their nodes that {name}."
+            )
         for scenario in self._scenarios:
             note_unlike_the_log(self._kernel, scenario, design)
 

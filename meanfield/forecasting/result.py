@@ -175,7 +175,9 @@ class Forecast:
             if not len(at := np.flatnonzero(self.times == over)):
                 raise InputError(f"the forecast has no time {over!r}. Give one of its times.")
             over = self.at(at[:1])
-        if over.states != self.states or len(over.times) not in (1, len(self.times)):
+        if over.states != self.states or (
+            len(over.times) > 1 and not np.array_equal(over.times, self.times)
+        ):
             raise InputError("the forecasts have other states or times. Make them alike.")
         own, theirs = (one.each(outcome).mean(2, keepdims=True) for one in (self, over))
         mean = (own - theirs).mean((0, 1, 2))

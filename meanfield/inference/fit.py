@@ -46,8 +46,8 @@ def fit(
     Args:
         log: From `read_log`.
         terms: The terms of the utility, such as `["to=T", "stay", "share"]`. By default:
-            intercepts, `stay`, `share`, u and a run folder's traits and degrees, as far as the
-            log identifies them.
+            intercepts, `stay`, `share`, u and a run folder's traits, and any further terms that
+            the log demands. The kernel of a table of answers then has `options` too.
         effects: "question" lets a logit's questions differ; "none" or None pools them. "auto"
             is "question", except for terms that you name on a log with no neighbours. "fixed" is
             "question" with errors that hold for the log's own questions, and not for others.

@@ -28,7 +28,8 @@ class Fit:
         """Each term's `estimate`, `std_error` and 95% interval from `low` to `high`.
 
         `clustered_error` allows for dependence within runs, where there are enough of them.
-        `separated` marks estimates that only a prior keeps finite, if there are any. A nested
+        `shrunk` marks terms that the log demanded, and that have a learnt prior. `separated`
+        marks estimates that only a prior keeps finite, if there are any. A nested
         logit adds a row `mu(nest)` for each nest, and a mixed logit `sd(term)`. A table has a
         row for the chance of each answer in each situation.
         """

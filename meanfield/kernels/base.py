@@ -22,7 +22,8 @@ FORMAT = 2
 
 def checksum(content: Mapping[str, Any]) -> int:
     """Of a saved kernel's coefficients, to show if they were edited without its options."""
-    numbers = [f"{float(x):.4g}" for x in content["coefficients"].values()]
+    rules = content, content.get("initial") or {"coefficients": {}}
+    numbers = [f"{t} {float(x):.4g}" for rule in rules for t, x in rule["coefficients"].items()]
     return zlib.crc32(" ".join(sorted(numbers)).encode())
 
 

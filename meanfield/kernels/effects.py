@@ -5,6 +5,7 @@ amount}}`: what to add to the kernel and to its first-answer rule.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import jax
@@ -14,8 +15,10 @@ from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables.cells import label
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.coefficients import AbstractLogit
+from meanfield.kernels.logit import Logit
 from meanfield.kernels.neural import Neural
 from meanfield.kernels.notes import MALFORMED
+from meanfield.kernels.options import OptionLogit
 from meanfield.stats.quadrature import representative
 
 Shift = Mapping[str, Mapping[str, Any]]
@@ -39,11 +42,17 @@ def for_question(kernel: Kernel, question: object) -> Kernel:
     name, questions = label(question), effects["questions"]
     if name not in questions:
         raise InputError(f'the kernel has no question "{name}". {suggestion(name, questions)}')
-    if effects["kind"] == "shifts":
-        return _shifted(kernel, questions[name], 1.0)
-    for effect in _normal_effects(effects):
-        kernel = _shifted(kernel, effect["shift"], effect["questions"].get(name, 0.0))
-    return kernel
+    own = _shifted(kernel, questions[name], 1.0) if effects["kind"] == "shifts" else kernel
+    for effect in _normal_effects(effects) if effects["kind"] == "ease" else ():
+        own = _shifted(own, effect["shift"], effect["questions"].get(name, 0.0))
+    if isinstance(own, Logit):
+        options = partial(_options_of, kernel, name)
+        own = own.with_parameters(own.parameters, **own.notes(), options=options)
+    return cast(Kernel, own)
+
+
+def _options_of(kernel: AbstractKernel, question: str) -> OptionLogit | None:
+    return kernel.options and kernel.options.for_question(question)
 
 
 def over_questions(kernel: Kernel) -> tuple[Kernel, np.ndarray]:

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 from pydantic import BaseModel, ConfigDict, StrictFloat, ValidationError
 
@@ -129,7 +130,7 @@ def _from_dict(content: object) -> AbstractKernel:
         arguments["options"] = OptionLogit.from_dict(options)
     kernel = constructor(**arguments)
     if isinstance(options, dict) and (
-        kernel.batch_shape or options.get("beside") != checksum(arguments)
+        kernel.batch_shape or options.get("beside") != checksum(cast(dict, content))
     ):
         raise InputError(
             'its "coefficients" were edited, and forecasts would go by its "options" instead. '

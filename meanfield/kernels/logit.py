@@ -44,7 +44,7 @@ class Logit(AbstractLogit):
     clock: ClockName | None = eqx.field(static=True)
     initial: "Logit | None"
     _notes: str = eqx.field(static=True)
-    _options: OptionLogit | Callable[[], OptionLogit] | None = eqx.field(static=True)
+    _options: OptionLogit | Callable[[], OptionLogit | None] | None = eqx.field(static=True)
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Logit(AbstractLogit):
         covariance: Mapping[str, Any] | None = None,
         ranges: Mapping[str, Any] | None = None,
         provenance: Mapping[str, Any] | None = None,
-        options: OptionLogit | Callable[[], OptionLogit] | None = None,
+        options: OptionLogit | Callable[[], OptionLogit | None] | None = None,
     ) -> None:
         self.states, self._options = as_states(states), options
         if isinstance(options, OptionLogit) and not options.is_over(self.states):
@@ -75,6 +75,8 @@ class Logit(AbstractLogit):
 
     @property
     def options(self) -> OptionLogit | None:
+        if self.batch_shape:
+            return None
         return self._options() if callable(self._options) else self._options
 
     def utilities(

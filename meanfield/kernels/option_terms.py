@@ -25,9 +25,10 @@ the share of the speakers counts, and with a large c their number. Its `units` a
 FEW = "1/(1+degree)"
 STRANGER = "new"
 """The kind of speaker who has a trait that no agent of the log had."""
-RESERVED = (*PULLS, SATURATION, FEW, STRANGER, "round", "round>1", "stubborn")
+RESERVED = (*PULLS, SATURATION, FEW, STRANGER, "round", "stubborn", "runs", "offered", "effects")
 """No trait with one of these names can be read."""
 
+_OF_KINDS = ("share[", "log_count[", "any[")
 RULED_OUT = -30.0
 
 
@@ -87,7 +88,7 @@ class OptionTerms:
         found = []
         for name in self.names:
             factors = name.split("*")
-            pull = next((f for f in factors if f in PULLS or f.endswith("]")), "")
+            pull = next((f for f in factors if f in PULLS or f.startswith(_OF_KINDS)), "")
             to = next((f for f in factors if f.startswith("to=")), "")
             found.append(
                 (pull, to[3:], tuple(f for f in factors if f not in (pull, to, SATURATION)))
@@ -96,7 +97,7 @@ class OptionTerms:
 
     @cached_property
     def pulls(self) -> list[str]:
-        """After `PULLS` come `share[kind]`, `log_count[kind]` and `any[kind]`, of one kind of speaker."""
+        """After `PULLS` come those of one kind of speaker, such as `share[stubborn]`."""
         return [*dict.fromkeys([*PULLS, *(pull for pull, _, _ in self.parts if pull)])]
 
     @cached_property

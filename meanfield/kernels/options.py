@@ -32,10 +32,12 @@ class OptionLogit:
         effects: What each of those adds to the utilities, in each draw.
         agents: The traits that differ within a run, and the `share` of free agents with each set.
         stubborn: The state of the agents who never changed, and the traits that marked them.
+        unread: The log's other traits that varied.
         rounds: How many followed the first answers in the log.
         check: The log's own conditions, observed and predicted.
         excess: By how much those differ beyond chance, for each outcome, in units of √p(1−p).
         evidence: What one run's first answers say of which question it has.
+        question: The one that is asked, if it is known.
     """
 
     terms: OptionTerms
@@ -45,10 +47,12 @@ class OptionLogit:
     effects: Float[np.ndarray, "draw question effect"]
     agents: pd.DataFrame
     stubborn: Mapping[str, Any]
+    unread: list[str]
     rounds: int
     check: pd.DataFrame
     excess: Mapping[str, float]
     evidence: Float[np.ndarray, "draw question"] | float = 1.0
+    question: str | None = None
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -94,10 +98,8 @@ class OptionLogit:
         """That of one question, or None if it has no such question. With None, that of all."""
         if question is None:
             return self
-        own = (self.questions["question"] == label(question)).to_numpy()
-        kept = {"offered": self.offered[own], "effects": self.effects[:, own]}
-        questions = self.questions[own].reset_index(drop=True)
-        return replace(self, questions=questions, **kept) if own.any() else None
+        name = label(question)
+        return replace(self, question=name) if (self.questions["question"] == name).any() else None
 
     def given_first_answers(self, counts: Mapping[str, float], u: float) -> Self:
         """For a run that began with so many agents in each state, which shows how hard it is."""
@@ -126,7 +128,9 @@ class OptionLogit:
             "units": dict(self.terms.units),
             "agents": _records(self.agents),
             "stubborn": dict(self.stubborn),
+            "unread": self.unread,
             "rounds": self.rounds,
+            "question": self.question,
             "check": _records(self.check),
             "excess": dict(self.excess),
             "deviations": [_line(draw) for draw in self.draws - self.draws.mean(0).round(3)],
@@ -154,8 +158,15 @@ class OptionLogit:
         if len(draws) != DRAWS or not is_finite or not (questions["runs"] > 0).all():
             raise ValueError
         agents, check = (pd.DataFrame(content[key]) for key in ("agents", "check"))
-        about = agents, dict(content["stubborn"]), int(content["rounds"]), check, content["excess"]
-        return cls(terms, draws, questions, offered, effects, *about)
+        about = dict(content["stubborn"]), [*content["unread"]], int(content["rounds"]), check
+        found = cls(terms, draws, questions, offered, effects, agents, *about, content["excess"])
+        # Using every part now finds what would otherwise fail far from the file's name.
+        found.given_first_answers({terms.options[0]: 1}, 0.0)
+        terms.options.index(found.stubborn.get("state") or terms.options[0])
+        check[["runs", "round", "observed", "predicted", "std_error"]].to_numpy(float)
+        if not np.isclose(agents["share"].sum(), 1) or "question" not in questions:
+            raise ValueError
+        return replace(found, question=content["question"])
 
     def __repr__(self) -> str:
         sizes = f"{len(self.terms.names)} terms, {self.questions['question'].nunique():,} questions"

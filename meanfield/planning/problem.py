@@ -19,7 +19,7 @@ from meanfield.dynamics.extrapolation import counted_by_u, usual_u
 from meanfield.dynamics.scenario import Scenario, no_start
 from meanfield.dynamics.setting import BatchMember
 from meanfield.dynamics.stubborn import Stubborn
-from meanfield.forecasting.dealing import Mixes, usual_deals, with_option_traits
+from meanfield.forecasting.dealing import Mixes, as_searchable, usual_deals, with_option_traits
 from meanfield.forecasting.designs import Design, piece_starts
 from meanfield.forecasting.forecast import scenario_of, wiring_of
 from meanfield.forecasting.forecaster import AnyForecaster, forecaster_of, members_of
@@ -82,6 +82,7 @@ class Problem:
         if not 0 < (until := one_number(until, "until")) <= _LONGEST:
             raise InputError(f"until is {until:g}. Give a time above 0 and up to {_LONGEST:,}.")
         clock, stubborn = options.get("clock"), options.get("stubborn")
+        change = change and as_searchable(kernel, change)
         wiring, mixes = with_option_traits(kernel, wiring, options.get("traits"))
         scenario = scenario_of(kernel, wiring, start, 0.0, None, clock, stubborn)
         if scenario.clock.in_rounds and until % 1:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from meanfield.data.logs import Log
+from meanfield.data.tables.cells import label
 from meanfield.dynamics.population import attributes_read
 from meanfield.forecasting.forecast import forecast_scenarios
 from meanfield.forecasting.forecaster import by_equations
@@ -136,6 +137,13 @@ def _given_first_answers(ensemble: Ensemble, run: CutRun) -> Ensemble:
     chances = first.probabilities(np.zeros_like(holds), u, traits)[..., 0, :]
     evidence = np.log((chances * holds).sum(-1) + 1e-300).sum(-1).reshape(ensemble.weights.shape)
     counts = dict(zip(first.states, holds.sum(0), strict=True))
-    options = ensemble.options and ensemble.options.given_first_answers(counts, u)
+    options = ensemble.options
+    # A held-out run may be of a kind, such as a model, that no fitted run was.
+    is_known = options and all(
+        {*map(label, traits[name])} <= {*map(label, table[name])}
+        for table in (options.questions, options.agents)
+        for name in {*options.traits} & {*table} & {*traits} - {*options.terms.units}
+    )
+    options = options.given_first_answers(counts, u) if options and is_known else None
     weights = softmax(np.log(ensemble.weights) + evidence, axis=1)
     return replace(ensemble, weights=weights, options=options)

@@ -19,7 +19,9 @@ def mean_interval(values: Values, level: float, *, draws_differ: bool) -> Ends:
     halves = values.mean(2)
     means, centre = halves.mean(1), halves.mean((0, 1))
     total, noise = means.var(0, ddof=1), (halves.var(1, ddof=1) / 2).mean(0)
-    variance = np.maximum(total - noise, 0) * draws_differ + total / len(means)
+    # Their difference is itself noisy, and is not trusted to be below its own standard error.
+    between = np.maximum(total - noise, noise * (2 / len(means)) ** 0.5)
+    variance = between * draws_differ + total / len(means)
     reach = np.quantile(means - centre, tails(level), axis=0, method="weibull")
     low, high = reach * np.sqrt(variance / np.maximum(total, 1e-300))
     return np.stack([centre + np.minimum(low, 0), centre + np.maximum(high, 0)])

@@ -189,7 +189,11 @@ def test_a_start_taken_from_transitions_counts_their_weights():
     [
         ({}, {"u": 2}, "u changes nothing"),
         ({"model": "a"}, {"nodes": pd.DataFrame({"model": ["b"] * 5})}, 'is always "a"'),
-        ({"doc": [None, *"abab"] * 20}, {"nodes": pd.DataFrame({"doc": [*"aaabb"]})}, "blanks"),
+        (
+            {"doc": [None, 1, 2, 1, 2] * 20},
+            {"nodes": pd.DataFrame({"doc": [1, 1, 1, 2, 2]})},
+            "blanks",
+        ),
         ({"model": lambda t: t["run"].mod(2).map({0: "a", 1: "b"})}, {}, 'differ in "model"'),
     ],
     ids=["u", "new value", "blanks", "blended"],

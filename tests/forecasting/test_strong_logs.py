@@ -256,3 +256,60 @@ def test_a_kernel_whose_options_no_longer_fit_is_refused(scattered, tmp_path, da
     (path := tmp_path / "kernel.json").write_text(json.dumps(content))
     with pytest.raises(mf.InputError, match=message):
         mf.load(path)
+
+
+def leaning(lead, runs=40, agents=5, **options):
+    return debates(runs, agents, lambda t, own, _: own + share(own) + [lead, 0], **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("prompt", "A", "B"),
+        ("prompt", "hint", None),
+        ("model", "m[1]", "m[2]"),
+        ("temperature", 0.0, 1.5),
+        ("effect", pd.Timestamp("2024-01-01"), pd.Timestamp("2024-06-01")),
+    ],
+)
+def test_a_trait_of_whole_runs_is_never_blended_away(name, good, bad, tmp_path):
+    said = np.concatenate([leaning(1.2), leaning(-1.2, seed=1)], axis=1)
+    log = log_of(said, **{name: np.array([good] * 40 + [bad] * 40)[:, None]})
+    mf.fit(log).kernel.save(tmp_path / "kernel.json")
+    nodes = pd.DataFrame({"node": range(5), name: good})
+    made = mf.forecast(mf.load(tmp_path / "kernel.json"), 5, [3], nodes=nodes, replicas=2048)
+    assert made.shares[0, 0] == pytest.approx((leaning(1.2, 5000)[3] == 0).mean(), abs=0.05)
+
+
+def test_answers_in_words_give_what_letters_do():
+    letters = table(leaning(0.3, 80))
+    words = letters.assign(
+        **{c: letters[c] + "x" + letters["run"].astype(str) for c in ("answer", "truth")}
+    )
+    options = {"stubborn": {0: "H"}, "among": {"stubborn": False}, "replicas": 2048}
+    made = [
+        mf.forecast(mf.read_log(one, edges="complete"), 7, [3], **options)
+        for one in (letters, words)
+    ]
+    assert made[1].shares == pytest.approx(made[0].shares)
+
+
+def test_who_is_stubborn():
+    said, is_first = leaning(0.0, 80, held=1), np.arange(5) == 0
+    slipping, always_right = said.copy(), np.where(is_first, 0, said)
+    slipping[2, 0, 0] = 0
+
+    def held(said, name, value, other):
+        log = log_of(said, **{name: np.where(is_first, value, other)})
+        return mf.fit(log).kernel.options.stubborn.get("state")
+
+    assert held(slipping, "role", "attacker", "honest") == "H"
+    assert held(said, "role", "stubborn", None) == "H"
+    assert held(always_right, "skill", "expert", "novice") is None
+
+
+def test_agents_who_join_late_are_checked_from_when_they_join():
+    answers = table(leaning(0.5, 80))
+    late = answers[(answers["agent"] < 2) | (answers["round"] >= 2)]
+    check = mf.forecast(mf.read_log(late, edges="complete"), 5, [1], replicas=64).check
+    assert check["predicted"].to_numpy() == pytest.approx(check["observed"].to_numpy(), abs=0.05)

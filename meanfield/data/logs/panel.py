@@ -6,19 +6,20 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
-from pandas.api.types import is_list_like
+from pandas.api.types import is_list_like, is_numeric_dtype
 from scipy import sparse
 
 from meanfield.data.clocks import Clock
 from meanfield.data.logs.decisions import Log
 from meanfield.data.logs.grades import answer_keys
+from meanfield.data.tables.cells import label
 from meanfield.data.tables.codes import groups
 
 MISSING = "missing"
 """The outcome of a turn that gave no answer."""
 
 MOST_WRONG = 9
-"""Wrong answers that are told apart in one question. Any rarer ones join the last."""
+"""Wrong answers that are told apart in one question. Rarer ones are spread over them."""
 
 _MOST_STATES, _MOST_TURNS = 23, 50_000_000
 _COUNT = "options"
@@ -68,6 +69,8 @@ class AnswerPanel:
         said: Each agent's option, or −1 where it had no turn.
         agents: `run` and `question`, counted from 0, and the traits that are fixed for each agent.
         offered: Which options each question has.
+        changing: The traits that are not fixed for each agent.
+        has_scripted: Whether the role `stubborn` marks agents whose answers were set for them.
     """
 
     options: tuple[str, ...]
@@ -77,6 +80,8 @@ class AnswerPanel:
     questions: list[str]
     offered: Bool[np.ndarray, "question option"]
     networks: Networks
+    changing: list[str]
+    has_scripted: bool
 
 
 def panel_of(log: Log) -> AnswerPanel | None:
@@ -101,15 +106,16 @@ def panel_of(log: Log) -> AnswerPanel | None:
     said[time, agent] = option
     if u is not None:
         u[time, agent] = rows["u"]
-    fixed = [name for name in log.traits if name != _COUNT and _is_fixed(rows[name], agent)]
-    agents = rows[["run", "agent", *fixed]].take(firsts).reset_index(drop=True)
+    names = [name for name in log.traits if name != _COUNT and not _is_target(rows, name)]
+    names = [name for name in names if _is_plain(rows[name])]
+    fixed = [name for name in names if rows[name].groupby(agent).nunique().max() <= 1]
+    agents = rows[["run", "agent", *fixed]].groupby(agent).first()
     run = pd.factorize(agents["run"])[0]
     networks = _networks(log._network.edges, agents, run)
-    # A column that names one of the answers, such as an attacker's target, describes no agent.
-    answers = {*rows["answer"].dropna()} - {*map(str, range(100))}
-    named = [name for name in fixed if {*agents[name].dropna().map(str)} <= answers]
-    agents = agents.drop(columns=["agent", *named]).assign(run=run, question=question[firsts])
-    return AnswerPanel(options, said, u, agents, questions.tolist(), offered, networks)
+    traits = {name: _as_trait(agents[name]) for name in fixed}
+    agents = pd.DataFrame({"run": run, "question": question[firsts], **traits})
+    about = [name for name in names if name not in fixed], log._has_scripted
+    return AnswerPanel(options, said, u, agents, questions.tolist(), offered, networks, *about)
 
 
 def _options(
@@ -122,8 +128,9 @@ def _options(
     count = stated.groupby(question).max().to_numpy()
     if is_graded:
         count = np.clip(np.where(count >= 2, count - 1, wrong), 1, MOST_WRONG)
-        wrong = int(max(count.max(), rank.max() + 1))
-    sizes = [wrong if name == "H" else 1 for name in states]
+    sizes = [
+        int(max(count.max(), rank.max() + 1)) if is_graded and name == "H" else 1 for name in states
+    ]
     options = (*np.repeat(states, sizes).tolist(), *[MISSING] * bool((state < 0).any()))
     starts = np.cumsum([0, *sizes])
     option = starts[state] + rank
@@ -135,24 +142,50 @@ def _options(
     return options, option, offered
 
 
-def _ranked(rows: pd.DataFrame, question: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each wrong answer's place among its question's, and how many there could have been."""
-    answers = pd.DataFrame(
-        {"question": question, "key": answer_keys(rows).where(rows["to"] == "H")}
-    )
+def _ranked(rows: pd.DataFrame, question: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each wrong answer's place among its question's, and how many each question could have had."""
+    keys = answer_keys(rows).where(rows["to"] == "H")
+    answers = pd.DataFrame({"question": question, "key": keys})
     votes = (
         answers.value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
     )
-    ranks = votes.groupby(level="question").cumcount().clip(upper=MOST_WRONG - 1)
+    ranks = votes.groupby(level="question").cumcount() % MOST_WRONG
     rank = ranks.reindex(pd.MultiIndex.from_frame(answers), fill_value=0).to_numpy()
-    # Where the truth is now one letter and now another, one of the letters is never wrong.
-    return rank, max(answers["key"].nunique() - (rows["truth"].nunique() > 1), 1)
+
+    is_lettered = rows["truth"].str.fullmatch("[A-Za-z]", na=False).groupby(question).any()
+    wrong = np.ones(len(is_lettered), int)
+    for kind in (is_lettered.to_numpy(), ~is_lettered.to_numpy()):
+        own = kind[question]
+        most, different = rank[own].max(initial=0) + 1, keys[own].nunique()
+        # Questions that share their answers may each have any, but the one that is their truth.
+        are_shared = different <= min(MOST_WRONG + 1, kind.sum() / 2)
+        wrong[kind] = max(most, are_shared * (different - (rows["truth"][own].nunique() > 1)))
+    return rank, wrong
 
 
-def _is_fixed(column: pd.Series, agent: np.ndarray) -> bool:
-    if column.dtype == object and column.map(is_list_like).any():
+def _is_plain(column: pd.Series) -> bool:
+    return column.dtype.kind != "c" and not (
+        column.dtype == object and column.map(is_list_like).any()
+    )
+
+
+def _is_target(rows: pd.DataFrame, name: str) -> bool:
+    """Whether a column names the wrong answer that someone in each run begins by pushing."""
+    if "truth" not in rows or not _is_plain(rows[name]):
         return False
-    return column.dtype.kind != "c" and column.groupby(agent).nunique(dropna=False).max() == 1
+    own = rows[rows[name].notna() & (rows["time"] == 0)]
+    is_named = own[name].map(label) == own["answer"]
+    return (
+        is_named.groupby(own["run"]).any().mean() > 0.9 and not (own["to"][is_named] == "T").any()
+    )
+
+
+def _as_trait(column: pd.Series) -> pd.Series:
+    """Numbers and flags as they are, and anything else as text, in which a blank is a value."""
+    column = column.infer_objects()
+    if is_numeric_dtype(column):
+        return column
+    return column.astype(object).map(label, "ignore").fillna("blank")
 
 
 def _networks(edges: pd.DataFrame | None, agents: pd.DataFrame, run: np.ndarray) -> Networks:

@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from meanfield.data.logs.panel import Networks
 from meanfield.kernels.choice import probabilities
@@ -25,7 +25,7 @@ class RunAgents(NamedTuple):
         traits: The kernel's `factors`.
         held: The option that it always gives, or −1.
         start: The chance of each option's state, where its first state is not left to it.
-        elapsed: The rounds that were made before that start.
+        is_absent: Who has no turn in each round.
     """
 
     networks: Networks
@@ -33,7 +33,7 @@ class RunAgents(NamedTuple):
     traits: Mapping[str, np.ndarray]
     held: Int[np.ndarray, " agent"]
     start: Float[np.ndarray, "option agent"] | None = None
-    elapsed: int = 0
+    is_absent: Bool[np.ndarray, "round agent"] | None = None
 
 
 def rounds(
@@ -42,8 +42,12 @@ def rounds(
     agents: RunAgents,
     u: Callable[[int], float | np.ndarray],
     rng: np.random.Generator,
+    elapsed: int = 0,
 ) -> Iterator[Int[np.ndarray, " agent"]]:
-    """Each agent's option in round 0, 1, 2 and so on. `u` is asked for the u of each."""
+    """Each agent's option in round 0, 1, 2 and so on. `u` is asked for the u of each.
+
+    `elapsed` rounds were made before a given start.
+    """
     terms, size = kernel.terms, len(agents.held)
     traits = {**agents.traits, "stubborn": agents.held >= 0}
     tables, effects = kernel.tables(draw), kernel.effects_of(draw)[:, agents.question]
@@ -51,14 +55,16 @@ def rounds(
     for t in count():
         heard = terms.heard(agents.networks, said, traits)
         turn = Turn(
-            np.full(size, t and t + agents.elapsed), said, first, heard, np.broadcast_to(u(t), size)
+            np.full(size, t and t + elapsed), said, first, heard, np.broadcast_to(u(t), size)
         )
         chances = probabilities(utilities(tables, effects, terms.features(turn, traits)))
         if t == 0 and agents.start is not None:
             is_alike, floored = np.equal.outer(kernel.options, kernel.options), chances + 1e-30
             chances = agents.start * floored / (is_alike @ floored)
         said = np.where(agents.held >= 0, agents.held, picked(chances, rng))
-        first = said if t == 0 else first
+        if agents.is_absent is not None:
+            said = np.where(agents.is_absent[t], -1, said)
+        first = np.where(first < 0, said, first)
         yield said
 
 

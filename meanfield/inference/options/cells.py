@@ -30,15 +30,16 @@ def collapse(
     rng: np.random.Generator,
 ) -> CellBlocks:
     """The decisions of the agents whose `question` is not −1. Of too many cells, a sample."""
-    said, turns, agents = panel.said, [], []
+    said, first, turns, agents = panel.said, np.full_like(panel.said[0], -1), [], []
     for t, now in enumerate(said):
         before = said[t - 1] if t else np.full_like(now, -1)
-        who = np.flatnonzero((now >= 0) & (question >= 0) & ((before >= 0) | (t == 0)))
+        who = np.flatnonzero((now >= 0) & (question >= 0))
         u = np.zeros(len(now)) if panel.u is None else panel.u[t]
         heard = terms.heard(panel.networks, before, traits)
-        turn = Turn(np.full(len(now), min(t, 2)), before, said[0] if t else before, heard, u)
+        turn = Turn(np.full(len(now), min(t, 2)), before, first, heard, u)
         turns.append([x[..., who] for x in turn])
         agents.append(np.stack([who, now[who]]))
+        first = np.where(first < 0, now, first)
     turn = Turn(*(np.concatenate(x, -1) for x in zip(*turns, strict=True)))
     who, chose = np.concatenate(agents, -1)
     counts = turn.heard.reshape(-1, len(who)).astype(np.int32)

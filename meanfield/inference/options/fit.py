@@ -18,7 +18,7 @@ from meanfield.inference.options.traits import LoggedTraits
 from meanfield.kernels.options import OptionLogit, trait_factors
 
 # The errors of rounding many questions' effects cancel, and their file is a fifth shorter.
-_FEW_QUESTIONS, _MANY_QUESTIONS, _MOST_QUESTIONS = 8, 64, 4096
+_FEW_QUESTIONS, _MANY_QUESTIONS, _MOST_QUESTIONS = 8, 64, 2048
 _MOST_PROFILES = 64
 
 
@@ -67,6 +67,7 @@ def _fitted(panel: AnswerPanel, traits: LoggedTraits, seed: int) -> OptionLogit:
         effects.mT.round(1 if len(questions) > _MANY_QUESTIONS else 2),
         _profiles(panel.agents[~traits.is_held], traits),
         traits.stubborn,
+        traits.unread,
         rounds,
         pd.DataFrame(),
         {},

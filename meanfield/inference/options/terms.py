@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 from scipy.special import ndtri
 
@@ -68,10 +69,10 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
     degree = panel.networks.heard(np.ones((1, len(panel.agents)), bool))[0, ~traits.is_held]
     units = {SATURATION: [float(np.maximum(degree, 1).mean()), 1.0]}
     units[FEW] = [float((1 / (1 + degree)).mean()), 1.0]
-    amounts = [name for name in traits.of_agents if is_amount(free[name])]
+    amounts = [name for name in (*traits.of_agents, *traits.of_runs) if is_amount(free[name])]
     units |= {name: _units(free[name].to_numpy(float)) for name in amounts}
     own = [f for name in traits.of_agents if name not in amounts for f in levels(free[name])]
-    kinds = [*amounts, *own, *(f for name in traits.of_runs for f in levels(free[name]))]
+    kinds = [f for name in (*traits.of_agents, *traits.of_runs) for f in levels(free[name])]
     add(_MODEST, [f"share[{kind}]" for kind in own[:_MOST_SPEAKERS]])
     add(_LARGE, [*main, *(f"{one}*{FIRST}" for one in main)], kinds)
     add(_MODEST, pulls, kinds)
@@ -80,10 +81,11 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
         units["u"] = _units(values)
         knots = values[np.linspace(0, len(values) - 1, _MOST_STEPS + 1).round().astype(int)]
         steps = [f"u>={a!r}:{b!r}" for a, b in pairwise(np.unique(knots).tolist())]
-        add(_LARGE, [*to, *opening], ["u"])
-        add(_DETAIL, [*to, *opening], steps * (len(steps) > 1))
+        moved = [*to, *opening * (pd.Series(panel.u[0]).nunique() > 1)]
+        add(_LARGE, moved, ["u"])
+        add(_DETAIL, moved, steps * (len(steps) > 1))
         add(_DETAIL, ["stay", "share"], ["u"])
-        add(_DETAIL, [to[0], opening[0]], [f"{kind}*u" for kind in kinds])
+        add(_DETAIL, moved[:: len(to)], [f"{kind}*u" for kind in kinds])
     return OptionTerms(list(priors), panel.options, units), np.array([*priors.values()])
 
 
