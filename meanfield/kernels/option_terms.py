@@ -17,7 +17,7 @@ from meanfield.data.logs.panel import MISSING, Networks
 from meanfield.kernels.steps import step
 from meanfield.kernels.tracing import Numbers, library
 
-PULLS = ("stay", "share", "first_answer", "share_bend", "share_s_bend", "log_count")
+PULLS = ("stay", "share", "first_answer", "share_bend", "share_s_bend", "log_count", "any")
 FIRST, LATER, AFTER_MISSING = "round=0", "round>1", f"from={MISSING}"
 SATURATION = "log_saturation"
 """No term, but log c: every share of l speakers pulls in proportion to l / (l + c). So with c = 0
@@ -150,7 +150,7 @@ class OptionTerms:
         # Both bends vanish at 0 and 1 and reach about 1 between, so `share` keeps its meaning.
         bend = 4 * share * (1 - share)
         pulls = [turn.own == options, share, turn.first == options, bend]
-        pulls += [2.5 * bend * (1 - 2 * share), np.log1p(turn.heard[0])]
+        pulls += [2.5 * bend * (1 - 2 * share), np.log1p(turn.heard[0]), share > 0]
         for how, _, kind in (pull[:-1].partition("[") for pull in self.pulls[len(PULLS) :]):
             counts = turn.heard[1 + self.speakers.index(kind)]
             forms = {"any": counts > 0, "log_count": np.log1p(counts)}

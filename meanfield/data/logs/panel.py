@@ -18,9 +18,9 @@ from meanfield.data.tables.codes import groups
 MISSING = "missing"
 """The outcome of a turn that gave no answer."""
 
-MOST_WRONG = 9
-"""Wrong answers that are told apart in one question. Rarer ones are spread over them."""
-
+# The wrong answers that are told apart in one question, over which any rarer ones are spread; and
+# the most that a question can have, if agents hardly ever hit on the same one.
+_TOLD_APART, _MOST_WRONG = 9, 21
 _MOST_STATES, _MOST_TURNS = 23, 50_000_000
 _COUNT = "options"
 
@@ -127,7 +127,7 @@ def _options(
     stated = pd.to_numeric(rows.get(_COUNT, pd.Series(np.nan, rows.index)), errors="coerce")
     count = stated.groupby(question).max().to_numpy()
     if is_graded:
-        count = np.clip(np.where(count >= 2, count - 1, wrong), 1, MOST_WRONG)
+        count = np.where(count >= 2, np.minimum(count - 1, _TOLD_APART), wrong)
     sizes = [
         int(max(count.max(), rank.max() + 1)) if is_graded and name == "H" else 1 for name in states
     ]
@@ -149,7 +149,7 @@ def _ranked(rows: pd.DataFrame, question: np.ndarray) -> tuple[np.ndarray, np.nd
     votes = (
         answers.value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
     )
-    ranks = votes.groupby(level="question").cumcount() % MOST_WRONG
+    ranks = votes.groupby(level="question").cumcount() % _TOLD_APART
     rank = ranks.reindex(pd.MultiIndex.from_frame(answers), fill_value=0).to_numpy()
 
     is_lettered = rows["truth"].str.fullmatch("[A-Za-z]", na=False).groupby(question).any()
@@ -157,10 +157,20 @@ def _ranked(rows: pd.DataFrame, question: np.ndarray) -> tuple[np.ndarray, np.nd
     for kind in (is_lettered.to_numpy(), ~is_lettered.to_numpy()):
         own = kind[question]
         most, different = rank[own].max(initial=0) + 1, keys[own].nunique()
-        # Questions that share their answers may each have any, but the one that is their truth.
-        are_shared = different <= min(MOST_WRONG + 1, kind.sum() / 2)
-        wrong[kind] = max(most, are_shared * (different - (rows["truth"][own].nunique() > 1)))
+        if different <= min(_TOLD_APART + 1, kind.sum() / 2):
+            # Questions that share their answers may each have any, but the one that is their truth.
+            wrong[kind] = max(most, different - (rows["truth"][own].nunique() > 1))
+        else:
+            first = own & (rows["time"] == 0).to_numpy()
+            wrong[kind] = max(most, _as_many_as_agree(rows["run"][first], keys[first]))
     return rank, wrong
+
+
+def _as_many_as_agree(run: pd.Series, keys: pd.Series) -> int:
+    """Two who pick among n equally likely answers agree one time in n."""
+    votes = keys.groupby(run).value_counts()
+    alike, pairs = (n @ (n - 1) for n in (votes, votes.groupby(level=0).sum()))
+    return int(min(np.ceil(pairs / max(alike, 1)), _MOST_WRONG))
 
 
 def _is_plain(column: pd.Series) -> bool:

@@ -95,7 +95,7 @@ def _in_blocks(arrays: list[np.ndarray], question: np.ndarray, offered: np.ndarr
     shift = _BLOCK * (lengths.cumsum() - lengths) - (sizes.cumsum() - sizes)
     block, slot = np.divmod(np.arange(len(order)) + shift[question[order]], _BLOCK)
     count, options = rounded_up(lengths.sum(), AT_ONCE, 2**0.5), rounded_up(offered.shape[1], 3)
-    pulls, conditions = rounded_up(len(arrays[0]), 6, 1.5), rounded_up(len(arrays[1]), 8)
+    pulls, conditions = rounded_up(len(arrays[0]), 10), rounded_up(len(arrays[1]), 8)
     leads = (pulls, options), (conditions,), (2, pulls), (options,)
     placed = []
     for values, lead in zip(arrays, leads, strict=True):

@@ -56,7 +56,7 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
     # The prior's median, c = 1, is an agent who counts itself among those whom it hears.
     add(_LARGE, [SATURATION])
     add(_MODEST, ["log_count"])
-    add(_DETAIL, ["share_bend", "share_s_bend"])
+    add(_DETAIL, ["share_bend", "share_s_bend", "any"])
     add(_DETAIL, [to[0]], pulls)
     add(_MODEST, lost, pulls)
     add(_MODEST, [*main, "share"], [AFTER_MISSING] * len(lost))
@@ -82,7 +82,7 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
         knots = values[np.linspace(0, len(values) - 1, _MOST_STEPS + 1).round().astype(int)]
         steps = [f"u>={a!r}:{b!r}" for a, b in pairwise(np.unique(knots).tolist())]
         moved = [*to, *opening * (pd.Series(panel.u[0]).nunique() > 1)]
-        add(_LARGE, moved, ["u"])
+        add(_MAIN, moved, ["u"])
         add(_DETAIL, moved, steps * (len(steps) > 1))
         add(_DETAIL, ["stay", "share"], ["u"])
         add(_DETAIL, moved[:: len(to)], [f"{kind}*u" for kind in kinds])
