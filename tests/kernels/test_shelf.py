@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import meanfield as mf
+from benchmarks.public_shelf import KERNELS
 from collect import read_study, write_trial
 from collect.protocols.network.grid import Grid
 from collect.protocols.network.settings import Study
@@ -22,7 +23,7 @@ each_kernel = pytest.mark.parametrize("name", NAMES)
 
 def test_a_name_is_found_in_a_checkout_and_in_a_wheel(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert list(shelf.shelf()) == NAMES
+    assert list(shelf.shelf()) == sorted([*NAMES, *KERNELS])
     expected = mf.load("flan-t5-base").coefficients
     (inside := tmp_path / "meanfield" / "models").mkdir(parents=True)
     shutil.copy(MODELS / "flan-t5-base.json", inside / "only.json")
@@ -87,3 +88,21 @@ def test_first_answers_are_those_measured_in_the_bundled_study():
         for name in kernel.effects["questions"]
     ]
     np.testing.assert_allclose(np.mean(found, axis=0), measured, atol=0.01)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_public_logs_kernel_has_its_credit_and_its_score(name):
+    about = mf.load(name).provenance
+    runs, error, naive = about["held_out"].values()
+    row = rf"`{name}` \|.*\| {about['source']} \| {runs} \| {error:.3f} \| {naive:.3f} \|"
+    assert re.search(row, (MODELS / "README.md").read_text("utf-8"))
+
+
+def test_gpt_4o_mini_under_attack_ends_near_its_log():
+    """The log's honest agents were right in 0.70 and 0.53 of cases, on sparser graphs too."""
+    kernel, rng = mf.load("gpt-4o-mini"), np.random.default_rng(0)
+    graphs = [nx.gnp_random_graph(8, p, rng, directed=True) for p in np.linspace(0.2, 1, 20)]
+    for attackers, logged in ((1, 0.704), (4, 0.529)):
+        held = dict.fromkeys(range(attackers), "H")
+        made = mf.forecast(kernel, graphs, [3], stubborn=held, among={"stubborn": False})
+        assert made.shares[0, 0] == pytest.approx(logged, abs=0.05)
