@@ -44,7 +44,6 @@ class Logit(AbstractLogit):
     clock: ClockName | None = eqx.field(static=True)
     initial: "Logit | None"
     _notes: str = eqx.field(static=True)
-    _options: OptionLogit | Callable[[], OptionLogit | None] | None = eqx.field(static=True)
 
     def __init__(
         self,
@@ -59,7 +58,9 @@ class Logit(AbstractLogit):
         provenance: Mapping[str, Any] | None = None,
         options: OptionLogit | Callable[[], OptionLogit | None] | None = None,
     ) -> None:
-        self.states, self._options = as_states(states), options
+        self.states = as_states(states)
+        # No field, so that JAX neither compares it nor keeps it when it changes coefficients.
+        vars(self)["_options"] = options
         if isinstance(options, OptionLogit) and not options.is_over(self.states):
             raise InputError(MALFORMED)
         (self.coefficients,) = as_batch(as_coefficients(coefficients, self.states))
@@ -75,9 +76,8 @@ class Logit(AbstractLogit):
 
     @property
     def options(self) -> OptionLogit | None:
-        if self.batch_shape:
-            return None
-        return self._options() if callable(self._options) else self._options
+        own = None if self.batch_shape else vars(self).get("_options")
+        return own() if callable(own) else own
 
     def utilities(
         self,

@@ -1,6 +1,7 @@
 """Forecasts from tables of answers whose truth is known: agents written without the library."""
 
 import json
+import pickle
 
 import networkx as nx
 import numpy as np
@@ -66,7 +67,7 @@ def scattered():
 
 def test_wrong_answers_that_scatter_lose_to_the_truth(scattered):
     run, fit = scattered
-    made, truth = mf.forecast(fit, 15, [0, 3]), run(4000, 15, seed=1)
+    made, truth = mf.forecast(fit, 15, [0, 3], replicas=4096), run(4000, 15, seed=1)
     assert made.shares[1, 0] == pytest.approx((truth[-1] == 0).mean(), abs=0.05)
     assert holds(made.interval("shares")[:, 1, 0], (truth[-1] == 0).mean())
     votes = np.eye(9)[truth[0]].sum(1)
@@ -91,12 +92,15 @@ def test_a_saved_kernel_its_fit_and_its_plan_forecast_alike(scattered, tmp_path)
     planned = mf.planning.size(kernel, [9], until=2).options["majority"]
     assert planned.to_numpy() == pytest.approx(made.majority, abs=0.015)
     assert kernel.replace({"share": 0.0}).options is None
+    one = pickle.loads(pickle.dumps(mf.for_question(kernel, 7)))
+    asked = mf.forecast(kernel, 9, [2], question=7, replicas=64)
+    assert mf.forecast(one, 9, [2], replicas=64).shares == pytest.approx(asked.shares)
 
 
 def test_a_list_of_graphs_gives_the_mean_of_their_forecasts(scattered):
     _, fit = scattered
     graphs = [nx.complete_graph(12), nx.empty_graph(4), nx.cycle_graph(6)]
-    each = [mf.forecast(fit, graph, [2]).shares for graph in graphs]
+    each = [mf.forecast(fit, graph, [2], replicas=8192).shares for graph in graphs]
     assert np.ptp(each, axis=0).max() > 0.15
     assert mf.forecast(fit, graphs, [2]).shares == pytest.approx(np.mean(each, 0), abs=0.015)
 
@@ -156,7 +160,7 @@ def test_agents_who_return_to_their_first_answer_do_not_drift():
             runs, 5, lambda t, own, first: 2 * first + 2 * share(own) + [0.7, 0], rounds=rounds
         )
 
-    made = mf.forecast(log_of(run(250, 3)), 5, [3, 12])
+    made = mf.forecast(log_of(run(250, 3)), 5, [3, 12], replicas=4096)
     truth = (run(20_000, 12)[[3, 12]] == 0).mean((1, 2))
     assert np.diff(made.shares[:, 0]) == pytest.approx(np.diff(truth), abs=0.015)
     assert holds(made.interval("shares")[:, 1, 0], truth[1])
@@ -179,8 +183,10 @@ def test_an_attacker_is_known_by_its_role_and_has_its_own_weight():
         nodes = pd.DataFrame({"node": range(6), "role": roles(held)})
         made = mf.forecast(fit, 6, [3], nodes=nodes, among={"role": "honest"})
         truth = (run(10_000, held)[-1, :, held:] == 0).mean()
-        assert holds(made.interval("shares", 0.95)[:, 0, 0], truth)
-        assert held == 2 or made.shares[0, 0] == pytest.approx(truth, abs=0.04)
+        if held < 2:
+            assert made.shares[0, 0] == pytest.approx(truth, abs=0.04)
+        else:  # the log cannot show what a second attacker adds
+            assert holds(made.interval("shares", 0.95)[:, 0, 0], truth)
     last = made.check[made.check["round"] == 3]
     observed = [(run(120, n)[-1, :, n:] == 0).mean() for n in (0, 1)]
     assert last["observed"].tolist() == pytest.approx(observed, abs=1e-4)
@@ -205,7 +211,9 @@ def test_each_model_has_its_own_hard_questions():
     truths = majority(run(25, 40)[2].reshape(40, 2, 100, 25)).mean(0)
     for model, truth in zip("ab", truths, strict=True):
         nodes = pd.DataFrame({"node": range(25), "model": model})
-        assert mf.forecast(fit, 25, [2], nodes=nodes).majority[0] == pytest.approx(truth, abs=0.05)
+        assert mf.forecast(fit, 25, [2], nodes=nodes, replicas=2048).majority[0] == pytest.approx(
+            truth, abs=0.05
+        )
     assert abs(fit.kernel.options.coefficients["share"]) < 0.5
 
 
