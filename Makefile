@@ -6,13 +6,16 @@ READY := .venv/.ready
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: run test manual notebooks lint reference bench
+.PHONY: run test slow manual notebooks lint reference bench
 
 run: $(READY)
 	$(BIN)/meanfield run $(STUDY) --out $(OUT)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+slow: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 -m slow
 
 manual: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 -m manual tests/manual

@@ -38,6 +38,20 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def optimised_sampler():
+    """A fit of real options takes thousands of steps, so optimising that one function pays."""
+    import jax
+
+    from meanfield.inference.options import sampling
+
+    options = {"xla_backend_optimization_level": 2}
+    with pytest.MonkeyPatch.context() as patch:
+        step = jax.jit(sampling._advance.__wrapped__, compiler_options=options)
+        patch.setattr(sampling, "_advance", step)
+        yield
+
+
 @pytest.fixture
 def optimised():
     """Compile as users do, for a test that computes much."""

@@ -64,6 +64,7 @@ def test_without_a_graph_or_under_a_transformation_pairs_answer():
     np.testing.assert_allclose(path.shares, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_member_just_past_a_fold_is_checked():
     graph, controls = nx.random_regular_graph(20, 300, seed=0), np.linspace(-2, 2, 41)
     options = {"start": "H", "times": [100], "clock": "rounds"}

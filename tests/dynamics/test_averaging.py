@@ -59,6 +59,7 @@ HARD = {
 
 @pytest.mark.parametrize("case", HARD)
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_hard_cases_are_solved_within_the_tolerance(case):
     k, joint, coefficients = HARD[case]
     kernel, population = conformist(k, **coefficients), mf.Population.from_table(joint)

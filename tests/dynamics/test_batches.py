@@ -38,12 +38,14 @@ def assert_same_answers(answers):
         np.testing.assert_allclose(answers[name], expected, atol=1e-9, err_msg=name)
 
 
+@pytest.mark.slow
 def test_a_batch_is_spread_over_several_devices():
     (answers,) = finish([launch(3)])
     assert answers["devices"] == [0, 1, 2, 0, 1, 2, 0]
     assert_same_answers(answers)
 
 
+@pytest.mark.slow
 def test_a_batch_is_spread_over_two_processes():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

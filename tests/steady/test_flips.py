@@ -98,6 +98,7 @@ def test_a_population_with_no_graph_has_folds_but_no_flips():
         _ = result.flips
 
 
+@pytest.mark.slow
 def test_a_tree_has_flips_whether_or_not_its_pairs_can_be_followed():
     tree = mf.Population.from_graph(nx.barabasi_albert_graph(100, 1, seed=1))
     with pytest.warns(mf.Notice, match="could not be followed for 1 of the 2"):

@@ -59,6 +59,7 @@ def test_a_fold_is_where_the_equations_written_out_stop_holding_the_wrong_answer
     assert ends[0] < 0.3 < 0.9 < ends[1]
 
 
+@pytest.mark.slow
 def test_an_equilibrium_moves_under_grad_as_the_equations_do():
     def exact(u):
         return reference.pairs(BISTABLE, REGULAR, u).solve([0.9, 0.1], [200])[0, 0]
