@@ -1,4 +1,4 @@
-"""The schedules by which agents take turns, and what each does."""
+"""The schedules by which agents update, and what each does."""
 
 from enum import StrEnum
 from typing import Literal, Self, get_args
@@ -8,28 +8,31 @@ from jaxtyping import Float, Int
 
 from meanfield.data.errors import notice, one_of
 
-ClockName = Literal["node", "edge", "rounds"]
+ClockName = Literal["node", "edge", "rounds", "turns"]
 CLOCKS: tuple[ClockName, ...] = get_args(ClockName)
 
 
 class Clock(StrEnum):
-    """A schedule by which agents take turns. In one unit of time each updates once, on average.
+    """A schedule by which agents update. In one unit of time each does so once, on average.
 
     Attributes:
-        in_rounds: Whether all agents update at once, so that time is counted in whole rounds.
+        in_rounds: Whether every agent updates once in each round, and time is in whole rounds.
+        at_once: Whether they do so together, and hear the answers of the round before.
         by_edge: Whether an update is of a random edge, whose listener hears that speaker alone.
     """
 
-    NODE = "node", False, False
-    EDGE = "edge", False, True
-    ROUNDS = "rounds", True, False
+    NODE = "node", False, False, False
+    EDGE = "edge", False, False, True
+    ROUNDS = "rounds", True, True, False
+    TURNS = "turns", True, False, False
 
     in_rounds: bool
+    at_once: bool
     by_edge: bool
 
-    def __new__(cls, name: str, in_rounds: bool = False, by_edge: bool = False) -> Self:
+    def __new__(cls, name: str, *flags: bool) -> Self:
         clock = str.__new__(cls, name)
-        clock._value_, clock.in_rounds, clock.by_edge = name, in_rounds, by_edge
+        clock._value_, (clock.in_rounds, clock.at_once, clock.by_edge) = name, flags
         return clock
 
     @classmethod
@@ -40,6 +43,11 @@ class Clock(StrEnum):
     @property
     def label(self) -> ClockName:
         return as_clock(self.value)
+
+    @property
+    def in_order(self) -> bool:
+        """Whether agents speak one after another in a fixed order, and hear the latest answers."""
+        return self.in_rounds and not self.at_once
 
     @property
     def unit(self) -> str:
@@ -57,7 +65,7 @@ class Clock(StrEnum):
 
     def steps(self, times: np.ndarray, agents: int, edges: int) -> Int[np.ndarray, " time"]:
         """How many rounds, or single updates, have been made by each time."""
-        steps = times if self.in_rounds else (agents * times).round()
+        steps = times if self.at_once else (agents * times).round()
         return (steps * (edges > 0 or not self.by_edge)).astype(int)
 
     def when(self, time: float) -> str:

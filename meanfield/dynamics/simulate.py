@@ -63,7 +63,7 @@ def simulate(
         start: `{node: state}`, or as in `solve`, in which case each agent draws its own state.
         times: When to report. Time t is round(N t) updates, or t rounds.
         u: The control: a number, one number per member of a batch, or a function of time.
-        clock: `"node"`, `"edge"` or `"rounds"`. By default the kernel's own, else `"node"`.
+        clock: `"node"`, `"edge"`, `"rounds"` or `"turns"`. By default the kernel's own.
         replicas: How many independent runs to make.
         seed: One seed gives one result on one kind of device.
         stubborn: Agents who speak and never change, as in `Population.from_graph`.
@@ -164,7 +164,7 @@ def _chain(setting: Setting) -> tuple[Chain, Index]:
     agents = Edges.of(wiring), classes[:, None], given, setting.traits, setting.initial
     chain = Chain(scenario.clock, setting.drawn, *agents, scenario.control, stops)
     unlisted = listed.unlisted(chain.classes)
-    if unlisted is not None and not scenario.clock.in_rounds:
+    if unlisted is not None and not scenario.clock.at_once:
         unlisted = unlisted[:1]
     return replace(chain, unlisted=unlisted), listed
 
@@ -200,7 +200,7 @@ def _runs(chain: Chain, listed: Index, members: BatchMember, seeds: Seeds) -> Py
 
 def _abreast(chain: Chain, replicas: int) -> int:
     """How many runs to make in one call. It changes none of them."""
-    if not chain.clock.in_rounds:
+    if not chain.clock.at_once:
         # They follow one another, so a group only saves calls, and a spare run is pure waste.
         is_brief = len(chain.classes) < 1000 and jax.default_backend() == "cpu"
         fitting = [size for size in (_ABREAST, _VECTOR) if is_brief and replicas >= size**2 // 8]

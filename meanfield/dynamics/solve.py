@@ -64,7 +64,7 @@ def solve(
             kernel's own first answers.
         times: When to report. In one unit of time an agent updates once, on average.
         u: The control: a number, one number per member of a batch, or a function of time.
-        clock: `"node"`, `"edge"` or `"rounds"`. By default the kernel's own, else `"node"`.
+        clock: `"node"`, `"edge"`, `"rounds"` or `"turns"`. By default the kernel's own.
         closure: `"pair"`, `"mean-field"` or `"auto"`, which is the pair closure, checked against
             runs of the process if the population came from a graph. Unless they show it to be
             within 0.03, the process answers. Under a transformation there is no check.

@@ -72,7 +72,7 @@ def forecast(
         u: The control: a number or a function of time. By default the middle of the log's range.
         start: As in `simulate`. By default, agents answer first as those of the log did.
         question: One of the log's questions, to forecast that alone.
-        clock: `"node"`, `"edge"` or `"rounds"`. By default the log's own, else `"node"`.
+        clock: `"node"`, `"edge"`, `"rounds"` or `"turns"`. By default the log's own.
         stubborn: Agents who speak and never change, as in `simulate`.
         nodes: A table of node attributes.
         among: Count only the agents with these traits, as in `{"role": "honest"}`.

@@ -136,13 +136,13 @@ class Forecaster:
     def _worth_listing(self, design: Design, links: stages.Links) -> Bool[np.ndarray, " degree"]:
         """The degrees whose table costs less than the updates that it serves."""
         scenario, (kinds, k) = self.scenario, self.roles.initial.held.shape
-        degrees, in_rounds = stages.degrees_of(scenario.clock), scenario.clock.in_rounds
+        degrees, at_once = stages.degrees_of(scenario.clock), scenario.clock.at_once
         agents = np.bincount(links.degree, minlength=len(degrees))
         if design.wiring is not scenario.graph.wiring:
             # Networks in a search must all share one compiled form.
-            agents = np.full(len(degrees), len(links.degree) / 4 * (not in_rounds))
+            agents = np.full(len(degrees), len(links.degree) / 4 * (not at_once))
         # An update on its own takes several times as long as one row among many.
-        worth = agents * scenario.times.max() * self._shape[1] * (0.5 if in_rounds else 2)
+        worth = agents * scenario.times.max() * self._shape[1] * (0.5 if at_once else 2)
         return (degrees + 1.0) ** (k - 1) * kinds * len(design.u) <= worth
 
 

@@ -86,7 +86,7 @@ def stage_of(
     classes = np.arange(kinds * len(degrees), dtype=np.int32).reshape(kinds, -1)
     # Single updates need no list of the agents, so all networks can share their compiled code.
     unlisted = np.zeros(1, np.int32) if is_listed.any() else None
-    if scenario.clock.in_rounds:
+    if scenario.clock.at_once:
         unlisted = listed.unlisted(classes.T[degree])
     traits, initial = jax.tree.map(
         lambda x: x.repeat(len(degrees), axis=0), (roles.traits, roles.initial)

@@ -94,7 +94,7 @@ def _search(problem: FixedPointProblem, averaging: float) -> Equilibria:
     slopes = (by_theta[..., :-1] @ way)[..., 0] + by_theta[..., -1]
     columns = (*take(_states(problem, linear), np.s_[:, 0]), stable, slopes, errors)
     points = tuple(Equilibrium(states, *values) for values in zip(*columns, strict=True))
-    cycles = _cycles(problem, averaging) if clock.in_rounds else ()
+    cycles = _cycles(problem, averaging) if clock.at_once else ()
     u = float(problem.members.u[0])
     return Equilibria(
         points, cycles, bool(complete[0]), u, clock.label, problem.order, problem.closure.name

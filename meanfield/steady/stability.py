@@ -48,7 +48,7 @@ def by_eigenvalues(blocks: BlockJacobian, clock: Clock, xp: ModuleType) -> PyTre
     # A round is I + A. Working with A, and its own size, keeps very slow modes visible.
     change = matrices[0] if phases == 1 else matrices.sum(0) + matrices[1] @ matrices[0]
     modes = xp.linalg.eigvals(change)
-    growth = modes.real + (xp.abs(modes) ** 2 / 2 if clock.in_rounds else 0)
+    growth = modes.real + (xp.abs(modes) ** 2 / 2 if clock.at_once else 0)
     return (growth > 100 * np.finfo(change.dtype).eps * xp.abs(change).max()).sum()
 
 
@@ -66,11 +66,11 @@ def _by_winding(
     poles = poles.reshape(points, -1)
     strongest = np.abs(np.einsum("psi,pis->pi", push, pull)).sum(1).max()
     lowest = max(np.abs(poles).min(), 1e-12 * np.abs(poles).max(), 1e-100) / 10
-    highest = np.pi if clock.in_rounds else 10 * (np.abs(poles).max() + strongest)
-    highest = max(highest, 100 * lowest) if not clock.in_rounds else highest
+    highest = np.pi if clock.at_once else 10 * (np.abs(poles).max() + strongest)
+    highest = max(highest, 100 * lowest) if not clock.at_once else highest
     frequencies = np.geomspace(lowest, highest, int(density * np.log10(highest / lowest)) + 2)
     border, sure = 1j * frequencies, (poles.real <= 0).all(1)
-    if clock.in_rounds:
+    if clock.at_once:
         border = np.expm1(1j * np.union1d(frequencies, np.linspace(0, np.pi, 4 * density + 1)[1:]))
         # A class that nearly cycles on its own puts a spike in f that the samples could miss.
         sure &= ~((np.abs(1 + poles) > 0.8) & (np.abs(np.angle(1 + poles)) > 0.2)).any(1)

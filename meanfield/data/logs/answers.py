@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, at_most, listing, notice
 from meanfield.data.logs.decisions import LABELS, NUMBERS
 from meanfield.data.logs.grades import as_own_states, graded
@@ -24,6 +25,7 @@ from meanfield.data.tables.headings import column_hint
 
 _COLUMNS = ("round", "agent", "answer")
 _TRUTH = re.compile("tru|gold|correct|right|label|target|solution|expected|reference", re.I)
+_STATE = "*state"
 _MOST_ANSWERS = 100
 _MOST_ROUNDS = 10_000_000
 _LARGEST_ROUND = 1e15
@@ -88,12 +90,16 @@ def answer_states(
 
 
 def answer_decisions(
-    table: pd.DataFrame, state: pd.Series, states: Sequence[str], network: LogEdges
+    table: pd.DataFrame, state: pd.Series, states: Sequence[str], network: LogEdges, clock: Clock
 ) -> pd.DataFrame:
     """Every answer, with the agent's own and its speakers' states of the round before.
 
-    `from` is blank in a run's first round, where `time` is 0, and after a missing answer.
+    `from` is blank in a run's first round, where `time` is 0, and after a missing answer. In turns
+    the states are the latest, and the rows are put in the order spoken.
     """
+    if clock.in_order:
+        table = _as_spoken(table.assign(**{_STATE: state}))
+        state = table.pop(_STATE)
     rounds = table["round"].to_numpy()
     run = pd.factorize(table["run"])[0] if "run" in table else np.zeros(len(table), dtype=int)
     agent = pd.factorize(table["agent"])[0]
@@ -116,7 +122,11 @@ def answer_decisions(
     before[order[1:][follows]] = order[:-1][follows]
 
     holds = pd.Index(states).get_indexer(state)[:, None] == np.arange(len(states))
-    heard = np.where(before[:, None] >= 0, network.heard(table, turn, holds)[before], 0)
+    if clock.in_order:
+        heard = network.heard_latest(table, run, holds)
+    else:
+        heard = network.heard(table, turn, holds)[before]
+    heard = np.where(before[:, None] >= 0, heard, 0)
     derived = {
         "step": rounds,
         "time": time.astype(float),
@@ -129,6 +139,20 @@ def answer_decisions(
     rows = pd.DataFrame(dict(table.items()) | derived, copy=False)
     rows.attrs = table.attrs
     return consolidated(rows)
+
+
+def _as_spoken(table: pd.DataFrame) -> pd.DataFrame:
+    """By `step`, or by round and then as they stand. A round is then an agent's nth answer."""
+    run = pd.factorize(table["run"])[0] if "run" in table else np.zeros(len(table), int)
+    steps = [numbers(table, "step")] if "step" in table else []
+    keys = [table["round"], *steps]
+    # A step that counts within rounds recurs in a run, and one that counts through it does not.
+    if steps and len(groups([run, *steps])[1]) == len(table):
+        keys = steps
+    order = np.lexsort([*keys[::-1], run])
+    table, run = table.iloc[order].drop(columns="step", errors="ignore"), run[order]
+    first = table["round"].groupby(run).transform("min")
+    return table.assign(round=first + table.groupby([run, table["agent"].to_numpy()]).cumcount())
 
 
 def _warn_of_unnamed_truth(table: pd.DataFrame, answers: set[str]) -> None:

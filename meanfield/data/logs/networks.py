@@ -72,19 +72,40 @@ class LogEdges:
         if self.edges is None:
             totals = [np.bincount(turn, column)[turn] - column for column in holds.T]
             return np.column_stack(totals).astype(np.int64)
-        keys = ["run"] if "run" in self.edges else []
-        ends = [self.edges[keys].assign(agent=self.edges[end]) for end in ("source", "target")]
-        everyone = pd.concat([rows[[*keys, "agent"]], *ends], ignore_index=True)
-        codes = everyone.groupby([*keys, "agent"], sort=False).ngroup().to_numpy()
-        agent, source, target = np.split(codes, [len(rows), len(rows) + len(self.edges)])
-        size = codes.max() + 1
-        speaks_to = sparse.csr_array((np.ones(len(source)), (source, target)), shape=(size, size))
-        counts = np.zeros(holds.shape, dtype=np.int64)
+        agent, speaks_to = _numbered(self.edges, rows)
+        counts, size = np.zeros(holds.shape, dtype=np.int64), speaks_to.shape[0]
         for state, held in enumerate(holds.T):
             places = (turn[held], agent[held])
             holders = sparse.csr_array((np.ones(held.sum()), places), shape=(turn.max() + 1, size))
             counts[:, state] = (holders @ speaks_to).sorted_indices()[turn, agent]
         return counts
+
+    def heard_latest(self, rows: pd.DataFrame, run: np.ndarray, holds: np.ndarray) -> np.ndarray:
+        """As `heard`, of each speaker's latest answer. Each run's rows are in the order spoken."""
+        each = pd.DataFrame(holds.astype(np.int64))
+        if self.edges is None:
+            own = each.groupby([run, rows["agent"].to_numpy()]).shift(fill_value=0)
+            return ((each - own).groupby(run).cumsum() - each).to_numpy()
+        agent, speaks_to = _numbered(self.edges, rows)
+        listener, speaker = speaks_to.T.tocsr()[agent].nonzero()
+        spoken = pd.DataFrame({"row": np.arange(len(rows)), "run": run, "agent": agent})
+        wanted = pd.DataFrame({"row": listener, "run": run[listener], "agent": speaker}, dtype=int)
+        latest = pd.merge_asof(
+            wanted, spoken.assign(said=spoken["row"]), on="row", by=["run", "agent"]
+        )
+        counts = each.reindex(latest["said"], fill_value=0).groupby(listener).sum()
+        return counts.reindex(each.index, fill_value=0).to_numpy()
+
+
+def _numbered(edges: pd.DataFrame, rows: pd.DataFrame) -> tuple[np.ndarray, sparse.csr_array]:
+    """Each row's agent as a number, and the edges [speaker, listener] between those."""
+    keys = ["run"] if "run" in edges else []
+    ends = [edges[keys].assign(agent=edges[end]) for end in ("source", "target")]
+    everyone = pd.concat([rows[[*keys, "agent"]], *ends], ignore_index=True)
+    codes = everyone.groupby([*keys, "agent"], sort=False).ngroup().to_numpy()
+    agent, source, target = np.split(codes, [len(rows), len(rows) + len(edges)])
+    shape = (codes.max() + 1,) * 2
+    return agent, sparse.csr_array((np.ones(len(source)), (source, target)), shape=shape)
 
 
 def read_log_edges(source: Edges, rows: pd.DataFrame, reading: Reading) -> LogEdges:

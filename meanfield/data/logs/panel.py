@@ -89,7 +89,7 @@ def panel_of(log: Log) -> AnswerPanel | None:
     rows, states = log._rows, log.states
     is_plain = not any(c == "weight" or c.endswith("]") or c == f"p_{states[0]}" for c in rows)
     is_table = log.manifest is None and {"answer", "round", "agent", "time"} <= set(rows)
-    if not (is_table and is_plain and Clock.of(log.clock).in_rounds) or log._network is None:
+    if not (is_table and is_plain and Clock.of(log.clock).at_once) or log._network is None:
         return None
     if MISSING in states or len(states) > _MOST_STATES:
         return None

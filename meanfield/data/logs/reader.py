@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from meanfield.data.clocks import CLOCKS, ClockName, as_clock
+from meanfield.data.clocks import CLOCKS, Clock, ClockName, as_clock
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.files.reading import as_path, suffix
 from meanfield.data.graphs.edges import Reading
@@ -210,11 +210,11 @@ def _from_answers(
         )
     network = read_log_edges(edges, table, reading)
     state, states = answer_states(table, given, leading_wrong=leading_wrong)
-    rows = answer_decisions(_with_attributes(table, network), state, states, network)
+    own = _clock(table, clock, "rounds")
+    rows = answer_decisions(_with_attributes(table, network), state, states, network, Clock.of(own))
     respell_state_columns(rows, states)
     first = (rows["time"] == 0).to_numpy()
     check_options(rows, states, first)
-    own = _clock(rows, clock, "rounds")
     return Log(states, own, None, rows.assign(clock=own), first, network)
 
 
@@ -240,6 +240,7 @@ def _clock(table: pd.DataFrame, asked: str | None, usual: ClockName | None) -> C
     if asked is None:
         return as_clock(logged[0]) if logged else usual
     clock, own = as_clock(asked), logged or [usual or asked]
-    if own != [clock]:
+    # An answers table that names no clock may as well be of turns as of rounds.
+    if own != [clock] and (logged or not Clock(clock).in_rounds):
         notice(f'{origin(table)} was logged on the clock {listing(own)} but is read as "{clock}".')
     return clock

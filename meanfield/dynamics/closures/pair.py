@@ -104,7 +104,7 @@ class PairField(AbstractEquations):
         speaker = speaker - np.eye(k) * speaker.sum(-1, keepdims=True)
         flows = y[..., None] * listener
         change = jnp.swapaxes(flows.sum(1), 1, 2) + (y[..., None] * speaker).sum(2)
-        if self.clock.in_rounds:
+        if self.clock.at_once:
             change += jnp.einsum("cabx,abz->cxz", flows, speaker)
         return change
 

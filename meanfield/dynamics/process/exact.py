@@ -57,11 +57,11 @@ class ExchangeableGroup(NamedTuple):
         k, sizes = self.held.shape[1], self.sizes[self.free].tolist()
         vectors = math.prod(lattice_size(size, k) for size in sizes)
         waves, moves = sum((size + 1) ** (k - 1) for size in sizes), len(sizes) * k**2
-        row = vectors if clock.in_rounds else moves
+        row = vectors if clock.at_once else moves
         if max(waves, vectors * row, vectors * self.held.size) > _MOST_NUMBERS:
             return math.inf
-        steps = until * (1 if clock.in_rounds else int(self.sizes.sum()))
-        building = vectors * moves * _PER_MOVE + waves * k * _PER_WAVE * vectors**clock.in_rounds
+        steps = until * (1 if clock.at_once else int(self.sizes.sum()))
+        building = vectors * moves * _PER_MOVE + waves * k * _PER_WAVE * vectors**clock.at_once
         return _PER_CHAIN + building + steps * (_PER_CALL + vectors * row)
 
 
@@ -126,7 +126,7 @@ class CountChain:
     def _step(self) -> Callable[[Distribution], Distribution]:
         """One round, or one agent's update."""
         with np.errstate(all="ignore"):
-            if not self._clock.in_rounds:
+            if not self._clock.at_once:
                 return self._update().__matmul__
             # BLAS would share each product between threads, which wait long on a busy machine.
             return partial(np.einsum, "ij,i->j", self._round())
@@ -163,7 +163,8 @@ def is_exchangeable(kernel: AbstractKernel, scenario: Scenario) -> bool:
     """Whether all hear each other under a constant u, and agents of one class respond alike."""
     if scenario.is_traced or scenario.agents is None or callable(scenario.u):
         return False
-    return scenario.agents.wiring.is_complete and not isinstance(kernel, Mixed)
+    are_alike = not (isinstance(kernel, Mixed) or scenario.clock.in_order)
+    return scenario.agents.wiring.is_complete and are_alike
 
 
 def has_exact_chain(

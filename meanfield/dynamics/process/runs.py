@@ -32,7 +32,7 @@ def run_chain(chain: Chain, runs: tuple[BatchMember, UInt32[ArrayLike, "run 2"]]
     ]
     state = pick_by_weight(chances, bits(0))
     own = {name: normal(bits(i + 1)) for i, name in enumerate(chain.drawn)}
-    run = in_rounds if chain.clock.in_rounds else one_by_one
+    run = in_rounds if chain.clock.at_once else one_by_one
     tallies = spelt_out(chain, run(chain, member, own, state, seeds))
     is_sound = tallies.sound.all(1) & (state.max(0) < chain.k) & chain.lookup.is_finite
     return tallies._replace(sound=is_sound)

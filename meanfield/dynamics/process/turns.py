@@ -134,11 +134,14 @@ def _draw(run: _RunInputs, before: Array) -> _Updates:
     which, bits = threefry(run.seed, stream, places)
     by_edge = chain.clock.by_edge
     which = below(which, chain.edges.first[-1] if by_edge and chain.edges else agents)
+    updates = before + jnp.arange(_BLOCK)
+    times = updates / agents
+    if chain.clock.in_order:
+        which, times = updates % agents, 1.0 * (updates // agents)
     draws = jnp.where(np.arange(2) == 0, jnp.uint32(which)[:, None], bits[:, None])
     other = None
     if by_edge and chain.edges is None:
         other = below(random_bits(run.seed, stream + 1, places), agents - 1)
-    times = (before + jnp.arange(_BLOCK)) / agents
     u, page = (None if f is None else jax.vmap(f)(times) for f in (chain.control, chain.page))
     return _Updates(draws, other, u, page)
 
