@@ -53,7 +53,7 @@ CostOption = Annotated[
 RunCodeOption = Annotated[
     bool,
     typer.Option(
-        "--run-code", help="Grade code that models write by running it. This is no sandbox."
+        "--run-code", help="Import a study's functions, and run code that models write. No sandbox."
     ),
 ]
 
@@ -108,7 +108,7 @@ def collect(
     settings = with_budget(settings, calls=max_calls, tokens=max_tokens, cost=max_cost)
     with asking_models():
         if check:
-            _check(settings, json)
+            _check(settings, json, run_code)
         elif dry_run or out is None:
             _estimate(settings, out, json)
         else:
@@ -173,11 +173,12 @@ def _estimate(study: "AbstractStudy", out: Path | None, json: bool) -> None:
         print("For a cost, give [engine] prices per million tokens: {input = 0.4, output = 1.6}.")
 
 
-def _check(study: "AbstractStudy", json: bool) -> None:
+def _check(study: "AbstractStudy", json: bool, run_code: bool) -> None:
     from collect.protocols.files import of_a_network
     from collect.protocols.network.protocol import check_study
 
-    table = check_study(of_a_network(study, "--check", "Try it with --max-calls instead."))
+    network = of_a_network(study, "--check", "Try it with --max-calls instead.")
+    table = check_study(network, run_code=run_code)
     if json:
         print_json({"models": table})
     else:

@@ -8,6 +8,7 @@ import typer
 from collect.cli.collect import (
     OutOption,
     QuestionsOption,
+    RunCodeOption,
     SmallOption,
     StudyArgument,
     asking_models,
@@ -31,6 +32,7 @@ def probe(
         Strategy, typer.Option(help="Ask what the posterior is least sure of, or at random.")
     ] = Strategy.UNCERTAIN,
     seed: Annotated[int, typer.Option(metavar="N", help="One seed gives one log.")] = 0,
+    run_code: RunCodeOption = False,
     json: JsonOption = False,
 ) -> None:
     """Measure how agents choose by asking about chosen neighbourhoods, and run no network.
@@ -57,6 +59,7 @@ def probe(
             calls,
             strategy=strategy.value,
             seed=seed,
+            run_code=run_code,
             progress=advance,
         )
     made, covered = (run.manifest["probed"][key] for key in ("calls", "covered"))

@@ -23,9 +23,7 @@ from collect.engines.base import (
 )
 from collect.engines.store import Store
 from meanfield.data.cache import cache_folder
-
-# The format is in the name, so that releases with different formats can share a folder.
-FILE = "replies-1.sqlite"
+from meanfield.data.runs.files import REPLIES
 
 # A failure may pass, and a server may be given a longer context without our knowing.
 _NEVER_KEPT = ("failed", "too long")
@@ -53,7 +51,7 @@ class CachedEngine(Wrapper):
         self, engine: Engine, folder: Path | None = None, *, read_only: bool = False
     ) -> None:
         super().__init__(engine)
-        self._store = Store(Path(folder or cache_folder()) / FILE, read_only=read_only)
+        self._store = Store(Path(folder or cache_folder()) / REPLIES, read_only=read_only)
         self._unsaved_counts: dict[str, str] = {}
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[Request, Scores]]:

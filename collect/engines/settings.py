@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 from collect.settings import AbstractSettings, Amount, Count, Text, Tokens, Whole, up_to
 
 AnswerForm = Literal["auto", "texts", "letters"]
+FUNCTION = "function"
 
 _OWN_KEYS = {
     "openai": (
@@ -85,7 +86,7 @@ class EngineSettings(AbstractSettings):
 
     hints: ClassVar[Mapping[str, str]] = SERVER_HINTS
 
-    kind: Literal["auto", "transformers", "vllm", "openai"] = "auto"
+    kind: Literal["auto", "transformers", "vllm", "openai", "function"] = "auto"
     replies: Literal["scored", "sampled"] = "scored"
     reply_tokens: Tokens = 128
     thinking: bool = False
@@ -107,6 +108,11 @@ class EngineSettings(AbstractSettings):
     def is_served(self) -> bool:
         """Whether the model is on a server, and not run here."""
         return self.kind == "openai"
+
+    @property
+    def is_function(self) -> bool:
+        """Whether a user's Python function answers."""
+        return self.kind == FUNCTION
 
     def answer_form(self, asked_for: AnswerForm, *, chat: bool = False) -> AnswerForm:
         """A server scores single tokens only, and a chat model would put a text in a sentence."""
@@ -138,10 +144,15 @@ class EngineSettings(AbstractSettings):
     @model_validator(mode="after")
     def _has_only_its_own_keys(self) -> Self:
         changed = self.model_dump(exclude_defaults=True)
+        if self.is_function:
+            if other := sorted(changed.keys() - {"kind", "concurrency", "replies"}):
+                raise ValueError(f'a function takes no "{other[0]}". Leave it out.')
+            return self
         for kind, keys in _OWN_KEYS.items():
             for key in keys if kind != self.kind else ():
                 if key in changed:
-                    raise ValueError(f'"{key}" needs kind = "{kind}". Set that, or leave it out.')
+                    kinds = f'"{kind}"' + ' or "function"' * (key == "concurrency")
+                    raise ValueError(f'"{key}" needs kind = {kinds}. Set that, or leave it out.')
         if self.options and self.kind not in _OWN_KEYS:
             raise ValueError('"options" needs kind = "vllm" or "openai". Set one, or leave it out.')
         if self.thinking and self.is_served:

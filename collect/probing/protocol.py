@@ -44,6 +44,7 @@ class ProbeProtocol(AbstractProtocol[Study, list[Row]]):
     calls: int
     strategy: Strategy
     seed: int
+    takes_functions = True
 
     def folder(self, path: Path) -> ProbeFolder:
         return ProbeFolder(path, partial(self._log, path))
@@ -127,6 +128,7 @@ def probe_study(
     strategy: Strategy = "uncertain",
     seed: int = 0,
     engine: Given = None,
+    run_code: bool = False,
     progress: Progress = unwatched,
 ) -> Run:
     """Ask the models about the situations that `study` would meet, without running it.
@@ -138,6 +140,7 @@ def probe_study(
         strategy: Take next what the posterior is least sure of, or any situation at random.
         seed: Decides the simulated runs, the wordings and any sampled replies.
         engine: Answers in place of the study's models, as in `run_study`.
+        run_code: Consent to import a function that the study names.
         progress: Is told the number of calls made and the most.
 
     Returns:
@@ -146,7 +149,8 @@ def probe_study(
     Raises:
         StoppedError: The budget is spent, or a server is out of service. Call again to resume.
     """
-    return run(ProbeProtocol(study, calls, strategy, seed), out, engine, progress).read()
+    protocol = ProbeProtocol(study, calls, strategy, seed)
+    return run(protocol, out, engine, progress, run_code=run_code).read()
 
 
 def _check(grid: Grid, calls: int, strategy: str, seed: int) -> None:

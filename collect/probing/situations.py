@@ -25,6 +25,8 @@ Guess = Callable[[Situations], Float[np.ndarray, "situation answer"]]
 _DECISIONS = 50_000
 # On the node and edge clocks, a round's updates are made in this many groups.
 _GROUPS = 4
+# Agents who take turns do so in this many groups, which is exact for a run of no more agents.
+_GROUPS_IN_ORDER = 8
 
 
 class Demand(NamedTuple):
@@ -76,7 +78,8 @@ def simulate_demand(
         once = sparse.block_diag([crowd.hears for crowd in alike])
         hears = sparse.csr_array(sparse.kron(sparse.eye_array(copies), once, "coo"), dtype=int)
         held = np.full(len(readers), FIRST)
-        for agents, heard in _turns(hears, clock, rounds, rng):
+        order = np.concatenate([np.arange(len(c.readers)) / len(c.readers) for c in alike])
+        for agents, heard in _turns(hears, np.tile(order, copies), clock, rounds, rng):
             counts = heard @ (held[:, None] == np.arange(width)).astype(int)
             situations, places = distinct(np.column_stack([readers[agents], held[agents], counts]))
             edges = guess(situations).cumsum(1)[places, :-1]
@@ -86,14 +89,23 @@ def simulate_demand(
 
 
 def _turns(
-    hears: sparse.csr_array, clock: ClockName, rounds: int, rng: np.random.Generator
+    hears: sparse.csr_array,
+    order: Float[np.ndarray, " agent"],
+    clock: ClockName,
+    rounds: int,
+    rng: np.random.Generator,
 ) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
-    """Who answers at each step, and a row for each of them that says whom it hears."""
+    """Who answers at each step, and a row for each of them that says whom it hears.
+
+    `order` is the share of its run that speaks before each agent, where they take turns.
+    """
     size = hears.shape[0]
     everyone = np.arange(size)
     yield everyone, sparse.csr_array((size, size), dtype=int)
     if Clock(clock).in_rounds:
-        yield from [(everyone, hears)] * rounds
+        group = np.floor(order * (1 if Clock(clock).at_once else _GROUPS_IN_ORDER))
+        groups = [np.flatnonzero(group == number) for number in np.unique(group)]
+        yield from [(agents, hears[agents]) for agents in groups] * rounds
         return
     listeners, rows = everyone, hears
     if Clock(clock).by_edge:

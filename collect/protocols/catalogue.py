@@ -33,6 +33,7 @@ def run_study(
     out: str | os.PathLike[str],
     *,
     engine: Given = None,
+    run_code: bool = False,
     progress: Progress = unwatched,
 ) -> Run:
     """Make every decision of `study` that the folder `out` does not hold yet.
@@ -41,7 +42,9 @@ def run_study(
         study: What to run, as `read_study` gives it. For a review, see `run_review`.
         out: A new or empty folder, or one that holds this same study.
         engine: Answers in place of the study's models: one for them all, or one for each name.
-            It is closed afterwards.
+            It is closed afterwards. In a network it may be a function, as in `probe`.
+        run_code: Consent to import a function that the study names, and to run code that models
+            write.
         progress: Is told how much is done, and of how much: in a network, of its decisions.
 
     Returns:
@@ -51,7 +54,7 @@ def run_study(
         StoppedError: The budget is spent, too many replies are missing, or a server or the reply
             cache is out of service. Call again to resume.
     """
-    return run(protocol_for(study), out, engine, progress).read()
+    return run(protocol_for(study), out, engine, progress, run_code=run_code).read()
 
 
 def estimate(

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from collect.engines.base import Reply, Request, Sample, Scores, storable
-from collect.questions.question import DONT_KNOW
+from collect.questions.question import DONT_KNOW, one_line
 from collect.runner import chance
 from collect.runner.dialogues import Call, Dialogue, Expected, status_of_text
 from collect.study.models import Source
@@ -32,18 +32,21 @@ class Respondent:
         model: What the log calls it.
         engine: Its key among the engines.
         sampled: Whether each agent gets a reply of its own, in place of a draw from shared scores.
+        is_function: Whether it is a user's Python function.
     """
 
     model: str
     engine: str
     sampled: bool
     reply_tokens: int
+    is_function: bool = field(default=False, kw_only=True)
 
     @staticmethod
     def of(source: Source) -> "Respondent":
         settings = source.engine
         sampled = settings.replies == "sampled"
-        return Respondent(source.label, source.key, sampled, settings.reply_tokens)
+        known = source.label, source.key, sampled, settings.reply_tokens
+        return Respondent(*known, is_function=settings.is_function)
 
     def put(self, request: Request) -> Request | Sample:
         """A request as this model is first asked it, for measuring."""
@@ -151,19 +154,24 @@ def _sample(
     if not len(agents):
         return
 
-    def status(allowed: Sequence[str], reply: Reply) -> str:
-        return _read(options, allowed, reply)[1]
+    def read(case: int, reply: Reply) -> tuple[int, str]:
+        # An option that a function returns is never prose, however like another it looks.
+        if respondents[case].is_function and (text := one_line(reply.text)) in options:
+            return options.index(text), "answered"
+        return _read(options, requests[case].answers, reply)
+
+    def status(case: int, reply: Reply) -> str:
+        return read(case, reply)[1]
 
     calls = []
     for case, seed in zip(answers.which[agents], chance.seeds(keys[agents], "reply"), strict=True):
         respondent, (prompt, allowed) = respondents[case], requests[case]
-        form = f"one of {listing(sorted(allowed))}"
-        expected = Expected(what, form, partial(status, allowed), allowed)
+        form = f"one of {listing(sorted(options[:-1] if respondent.is_function else allowed))}"
+        expected = Expected(what, form, partial(status, case), allowed)
         sample = Sample(prompt, seed, respondent.reply_tokens)
         calls.append(Call(respondent.engine, sample, expected))
     for agent, reply in zip(agents, (yield calls), strict=True):
-        allowed = requests[answers.which[agent]].answers
-        answers.choice[agent], answers.status[agent] = _read(options, allowed, reply)
+        answers.choice[agent], answers.status[agent] = read(answers.which[agent], reply)
         answers.text[agent] = storable(reply.text) or None
         answers.prompt_tokens[agent] = reply.prompt_tokens
         answers.answer_tokens[agent] = reply.answer_tokens

@@ -3,27 +3,30 @@
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from pydantic import ValidationError
 
 from collect.protocols import experiments
 from collect.protocols.catalogue import protocol_named
 from collect.protocols.network.settings import Study
+from collect.questions.files import questions_in
 from collect.settings import expanded, explain
 from collect.study.base import AbstractStudy
 from collect.study.small import shrunk
 from collect.study.toml_files import Content, read_toml
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.files.reading import read_text
-from meanfield.data.protocols import a_study_of, protocol_of
+from meanfield.data.protocols import NETWORK, a_study_of, protocol_of
 
 _ARM_COMMENT = re.compile(r"^[ \t]*\[\[arms]].*\n((?:[ \t]*#.*\n)*)", re.MULTILINE)
 
 
 def read_study(
-    path: str | os.PathLike[str] | None = None,
+    path: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     *,
     small: bool = False,
     questions: str | os.PathLike[str] | None = None,
@@ -31,15 +34,23 @@ def read_study(
     """Read a study file, or a bundled one.
 
     Args:
-        path: A file, or else the name of a bundled experiment. None is the default study.
+        path: A file, or else the name of a bundled experiment. None is the default study. A
+            dict has a file's keys, and a network's `questions` there may be as in `probe`.
         small: Put the keys of the file's table [small] in place of its own.
         questions: A file of questions to ask in place of the study's.
 
     Returns:
         The study, of whichever protocol it names, for `run_study`, `estimate` and the like.
     """
-    file = locate(path)
-    content = read_toml(file)
+    if isinstance(path, Mapping):
+        file, content = Path("the study"), dict(path)
+        if (
+            isinstance(content.get("questions"), list | pd.DataFrame)
+            and protocol_of(path) == NETWORK
+        ):
+            content["questions"] = questions_in(content["questions"])
+    else:
+        content = read_toml(file := locate(path))
     changes = content.pop("small", None)
     if not isinstance(changes, dict | None):
         raise InputError(f'{file}: "small" should be a table of the keys that --small replaces.')

@@ -79,7 +79,7 @@ def schedule(
     size, nobody = len(network), np.zeros(0, dtype=int)
     everyone = np.arange(size)
     first = Turns(np.broadcast_to(0, size), everyone, nobody, nobody)
-    if Clock(clock).in_rounds:
+    if Clock(clock).at_once:
         steps = (np.broadcast_to(step, size) for step in range(1, rounds + 1))
         return [first, *(Turns(step, everyone, network.target, network.source) for step in steps)]
 
@@ -90,7 +90,10 @@ def schedule(
         agent, bounds = network.target, np.arange(len(network.target) + 1)
     if not len(agent):
         return [first]
-    picks = rng.integers(len(agent), size=rounds * size)
+    if in_order := Clock(clock).in_rounds:
+        picks, breaks = np.tile(everyone, rounds), range(1, rounds)
+    else:
+        picks = rng.integers(len(agent), size=rounds * size)
     if Clock(clock).by_edge:
         picks = np.argsort(network.listed)[picks]
     source = network.source.tolist()
@@ -106,7 +109,8 @@ def schedule(
         count = bounds[picks[chosen] + 1] - start
         listener = np.repeat(np.arange(len(chosen)), count)
         edges = np.arange(count.sum()) + (start - count.cumsum() + count)[listener]
-        batches.append(Turns(chosen + 1, agent[picks[chosen]], listener, network.source[edges]))
+        step = (chosen // size if in_order else chosen) + 1
+        batches.append(Turns(step, agent[picks[chosen]], listener, network.source[edges]))
     return batches
 
 

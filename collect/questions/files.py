@@ -1,7 +1,8 @@
 """Questions from a user's table: CSV, a workbook, Parquet, JSON or JSON Lines, one a row."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from collect.questions.question import FRAMINGS, Question
+from collect.questions.question import AS_GIVEN, FRAMINGS, Question
 from collect.questions.rows import as_list, literal, records_in
 from collect.settings import AbstractSettings, Count, Text, explaining, located
 from meanfield.data.errors import InputError, listing, notice, suggestion
@@ -34,7 +35,9 @@ class QuestionFile(AbstractSettings):
 
     def read(self, folder: Path) -> list[Question]:
         file = located(folder, self.path)
-        rows = dict(list(self._rows(file).items())[: self.limit])
+        return self.parse(dict(list(self._rows(file).items())[: self.limit]), file)
+
+    def parse(self, rows: Mapping[Any, Mapping[str, Any]], file: Path) -> list[Question]:
         if not rows:
             raise InputError(f"{file} has no questions. Give one a row.")
         keys = self._keys(file, list(dict.fromkeys(name for row in rows.values() for name in row)))
@@ -79,6 +82,35 @@ class QuestionFile(AbstractSettings):
         if unused:
             notice(f'{file}: {listing(unused)} went unused. Name any that matter in "columns".')
         return keys
+
+
+def questions_in(given: object) -> list[Question]:
+    """From Python: a file's path, a DataFrame, or a list with a dict for each."""
+    if isinstance(given, str | os.PathLike):
+        return QuestionFile(path=os.fspath(given)).read(Path())
+    if isinstance(given, pd.DataFrame):
+        given = given.to_dict("records")
+    rows: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError(
+            'questions should be a table or a list of dicts, as in [{"question": "2 + 2?", '
+            '"options": [4, 5], "truth": 4}].'
+        )
+    rows = [{str(key): _listed(cell) for key, cell in row.items()} for row in rows]
+    found = QuestionFile(path="questions").parse(dict(enumerate(rows, 1)), Path("questions"))
+    for i, (question, row) in enumerate(zip(found, rows, strict=True)):
+        options = row.get("options")
+        if isinstance(options, list) and options != question.options:
+            kept = [o if type(o) in (int, float, bool) else _text(o) for o in options if _text(o)]
+            provenance = question.provenance | {AS_GIVEN: kept}
+            found[i] = question.model_copy(update={"provenance": provenance})
+    return found
+
+
+def _listed(cell: object) -> object:
+    if not isinstance(cell, list | tuple | np.ndarray):
+        return cell
+    return [one.item() if isinstance(one, np.generic) else one for one in cell]
 
 
 def as_table(questions: object) -> object:

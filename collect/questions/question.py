@@ -22,6 +22,8 @@ from meanfield.data.tables import cells
 
 STATES = ("T", "H", "D")
 DONT_KNOW = "unanswerable"
+# The key of `provenance` for options that were given in Python, and not all as they are stored.
+AS_GIVEN = "options as given"
 # With the answer of an agent who does not know, that is one for each letter.
 _MOST_OPTIONS = 25
 
@@ -143,6 +145,13 @@ class Question(AbstractSettings):
     def answers(self) -> tuple[str, ...]:
         """What an agent can reply: the truth first, if it is known, and not knowing last."""
         return _answers(self.truth, self.falsehood, *self.options)
+
+    @property
+    def as_given(self) -> list[JsonValue]:
+        """The options in their user's order and types. A truth's place never gives it away."""
+        if isinstance(given := self.provenance.get(AS_GIVEN), list):
+            return given
+        return [*(self.options or sorted(self.answers[:2]))]
 
     @property
     def claims(self) -> tuple[str, ...]:

@@ -54,7 +54,9 @@ def dry_run(
         protocol, folder, sources, _ = resume(protocol, expanded(out))
         stored = folder.stored()
     decisions: Counter[str] = Counter()
-    with open_models(sources, engine, Budget(), max_missing=1, stand_in=_StandIn) as models:
+    with open_models(
+        sources, engine, Budget(), 1, stand_in=_StandIn, takes_functions=protocol.takes_functions
+    ) as models:
         stand_ins = cast(Mapping[str, _StandIn], models.bare)
         models.watch = _Prompter(stand_ins)
         protocol.prepare(models)
@@ -110,7 +112,9 @@ class _StandIn(Wrapper):
         for sample, read in zip(samples, self._lengths(samples), strict=True):
             good = self.examples.get(sample)
             text = good[sample.seed % len(good)] if good else self._filler(sample)
-            piece[sample] = Reply(text, len(text.split()), read)
+            piece[sample] = Reply(
+                text, 0 if self.source.engine.is_function else len(text.split()), read
+            )
         yield self._counted(piece)
 
     def close(self) -> None:

@@ -135,15 +135,19 @@ class Missing:
         model, what = kind
         status = next(s for s, _ in tally.missing.most_common() if (*kind, s) in self._examples)
         call, reply = self._examples[*kind, status]
+        is_function = self._sources[call.engine].engine.is_function
         lines = [
             f'Stopped: {tally.missing.total():,} of {which}{tally.asked:,} {what} from "{model}" '
             f"are missing ({by_status(tally.missing)})."
         ]
         if isinstance(reply, Reply) and isinstance(call.asked, Sample) and status != "failed":
             lines.append(f"  One reply, {status}: {_excerpt(reply.text)}")
-            lines.append(f"  Expected: {call.expected.form}, within {call.asked.max_tokens} tokens")
+            limit = f", within {call.asked.max_tokens} tokens" * (not is_function)
+            lines.append(f"  Expected: {call.expected.form}{limit}")
         if status == "failed":
             lines.append("Check the server, and run the same command to go on.")
+        elif is_function:
+            lines.append('Have it return an option or "I don\'t know", and use another folder.')
         else:
             lines.append(self.mend or self._mend(status, call))
         if not self.mend:

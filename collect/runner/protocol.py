@@ -33,6 +33,8 @@ class AbstractProtocol(ABC, Generic[StudyT, BatchT]):
     study_type: ClassVar[type[AbstractStudy]]
     # Why a file of questions cannot take the place of its own. Empty if one can.
     no_questions: ClassVar[str] = "it takes no file of questions. Leave --questions out."
+    # Whether a Python function can be one of its agents.
+    takes_functions: ClassVar[bool] = False
 
     # Reading the study file.
 

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from collect.engines.fingerprints import is_fingerprint
+from collect.engines.function import FunctionEngine
+from collect.engines.settings import FUNCTION
 from collect.engines.vllm_engine import ONLY_SPEED
 from collect.runner.folders import AbstractFolder, Manifest
 from collect.runner.manifests import migrated
@@ -80,6 +83,29 @@ def require_same_models(folder: AbstractFolder[Any], now: Manifest) -> None:
             )
 
 
+def require_same_functions(
+    folder: AbstractFolder[Any],
+    sources: Mapping[str, Source],
+    functions: Mapping[str, FunctionEngine],
+) -> None:
+    """Refuse a function that has changed, even if the folder is finished and nothing is asked."""
+    stored = (folder.manifest() or {}).get("models", ()) if functions else ()
+    for key, was in zip(sources, stored, strict=False):
+        if key not in functions:
+            continue
+        name, revision = sources[key].label, was["revision"]
+        if functions[key].revision != revision:
+            raise InputError(
+                f'"{name}" has changed since {folder.path} was begun. Choose another folder. If it '
+                f'answers as it did, keep its replies by giving revision="{revision}".'
+            )
+        if sources[key].revision is None and folder.is_finished():
+            notice(
+                f'{folder.path} is finished, so "{name}" was not called. Not every change to a '
+                "function can be seen: if it has changed, choose another folder."
+            )
+
+
 def _with_conventions(study: AbstractStudy, stored: Content) -> AbstractStudy:
     """A study that sets none has the folder's. Any that are unknown here show as differences."""
     with contextlib.suppress(ValidationError):
@@ -101,12 +127,14 @@ def _require_same_study(out: Path, stored: Content, protocol: AbstractProtocol[A
 
 
 def _pinned(sources: Mapping[str, Source], manifest: Manifest) -> Mapping[str, Source]:
-    """Local models at the revisions that a folder was begun on. A server serves what it has."""
+    """Local models at the revisions that a folder was begun on. Others are what they are."""
     begun = manifest.get("models", [manifest["model"]])
     if len(begun) != len(sources):
         return sources
     return {
-        key: source if source.engine.is_served else source._replace(revision=was["revision"])
+        key: source
+        if source.engine.is_served or was.get("settings") == {"kind": FUNCTION}
+        else source._replace(revision=was["revision"])
         for (key, source), was in zip(sources.items(), begun, strict=True)
     }
 
@@ -125,7 +153,7 @@ def _differences(there: Any, here: Any, changed: Any, place: Place) -> Iterator[
         changed = changed if _are_tables(changed) and len(changed) == len(here) else here
         for number, values in enumerate(zip(there, here, changed, strict=True), 1):
             yield from _differences(*values, (*place, number))
-    elif there != here:
+    elif there != here and not (place[-1] == "revision" and is_fingerprint(here)):
         yield place, there, here
 
 

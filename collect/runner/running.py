@@ -5,18 +5,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from collect.runner.engines import Given
+from collect.runner.engines import Given, function_engines
 from collect.runner.folders import AbstractFolder, RunFolder
 from collect.runner.manifests import manifest_of
 from collect.runner.missing import point_out_lost_questions
 from collect.runner.models import open_models
 from collect.runner.protocol import AbstractProtocol
-from collect.runner.resuming import require_same_models, resume
+from collect.runner.resuming import require_same_functions, require_same_models, resume
 from collect.settings import expanded
 from meanfield.data.progress import Progress, unwatched
 from meanfield.data.runs import read_run
 from meanfield.data.runs.notes import keep_notes
-from meanfield.data.runs.spending import Ledger
 
 
 def run(
@@ -37,18 +36,21 @@ def run(
             cache is out of service. Call again to resume.
     """
     protocol, folder, sources, settings = resume(protocol, expanded(out))
+    require_same_functions(folder, sources, function_engines(sources, engine, run_code))
     if folder.is_finished():
         return folder
     protocol.require_consent(run_code)
     folder.require_usable()
 
     study, tables = protocol.study, protocol.tables
-    with open_models(sources, engine, study.budget, study.max_missing) as models:
+    allowed = {"takes_functions": protocol.takes_functions, "run_code": run_code}
+    with open_models(
+        sources, engine, study.budget, study.max_missing, stand_in=None, **allowed
+    ) as models:
         protocol.prepare(models)
         manifest = manifest_of(protocol.layout(), models, settings)
-        with folder.writing(manifest, tables) as writer:
+        with folder.writing(manifest, tables) as writer, models.keeping_in(writer.folder):
             require_same_models(folder, manifest)
-            models.account.keep_in(Ledger(writer.folder))
             stored = folder.stored()
             if not stored.numbers:
                 protocol.screen(replace(models, watch=None))  # It counts lost replies itself.

@@ -11,8 +11,8 @@ import pytest
 
 from collect import CachedEngine, Reply, Request, Sample, Scores, ScriptedEngine, StoppedError
 from collect.engines import store
-from collect.engines.cache import FILE
 from meanfield import Notice
+from meanfield.data.runs.files import REPLIES
 from tests.collect.scripts import engine
 
 REQUEST = Request("salt or wool or salt?", ("salt", "wool", "tea"))
@@ -130,7 +130,7 @@ def test_an_entry_that_no_engine_gave_is_asked_for_again(tmp_path, asked, entry)
             return joined((cached.score if asked == REQUEST else cached.generate)([asked]))
 
     first = reply()
-    with closing(sqlite3.connect(tmp_path / FILE)) as database, database:
+    with closing(sqlite3.connect(tmp_path / REPLIES)) as database, database:
         database.execute("UPDATE replies SET reply = ?", [entry])
     with pytest.warns(Notice, match="damaged"):
         assert reply() == first
@@ -153,7 +153,7 @@ def test_new_scores_are_written_as_format_1_was(tmp_path):
         return tables, {key: (*one[:4], [*one.censored]) for key, one in scores.items()}
 
     ask(engine(), tmp_path, REQUEST)
-    assert rows(tmp_path / FILE) == rows(FORMAT_1)
+    assert rows(tmp_path / REPLIES) == rows(FORMAT_1)
 
 
 def test_the_order_of_settings_does_not_matter(tmp_path):
@@ -231,7 +231,7 @@ def test_a_read_only_cache_changes_nothing_on_disk(tmp_path, content):
     folder, inner, new = tmp_path / "what? #1 100%", engine(), numbered(1)[0]
     if content is not None:
         folder.mkdir()
-        (folder / FILE).write_bytes(content)
+        (folder / REPLIES).write_bytes(content)
     before, inner.exact_counts = disk(), True
     with closing(CachedEngine(inner, folder, read_only=True)) as cached:
         for _ in range(2):
@@ -280,7 +280,7 @@ def test_nothing_is_asked_while_the_cache_stays_locked(tmp_path, monkeypatch, lo
     monkeypatch.setattr(store, "_WAIT_SECONDS", 0.01)
     ask(inner := engine(), tmp_path, REQUEST)
     with closing(CachedEngine(inner, tmp_path)) as cached:
-        with closing(sqlite3.connect(tmp_path / FILE)) as other:
+        with closing(sqlite3.connect(tmp_path / REPLIES)) as other:
             other.execute(f"BEGIN {lock}")
             with pytest.raises(StoppedError, match="locked"):
                 joined(cached.score(numbered(3)))
@@ -293,7 +293,7 @@ def test_nothing_is_asked_while_the_cache_stays_locked(tmp_path, monkeypatch, lo
 
 @pytest.mark.parametrize("damage", ["text", "torn", "pages", "folder"])
 def test_a_file_that_cannot_be_used_is_left_alone_and_nothing_is_asked(tmp_path, damage):
-    requests, file = numbered(600), tmp_path / FILE
+    requests, file = numbered(600), tmp_path / REPLIES
     with closing(CachedEngine(engine(), tmp_path)) as cached:
         expected = joined(cached.score(requests))
     content = file.read_bytes()
@@ -317,7 +317,7 @@ def test_damaged_entries_give_one_notice_and_the_right_replies(tmp_path, damage)
     requests, inner = numbered(600), engine()
     with closing(CachedEngine(engine(), tmp_path)) as cached:
         expected = joined(cached.score(requests))
-    with closing(sqlite3.connect(tmp_path / FILE)) as database, database:
+    with closing(sqlite3.connect(tmp_path / REPLIES)) as database, database:
         database.execute(f"UPDATE replies SET reply = {damage} WHERE rowid % 2")
     with pytest.warns(Notice) as notices, closing(CachedEngine(inner, tmp_path)) as cached:
         assert [joined(cached.score(requests)) for _ in range(2)] == [expected] * 2
@@ -330,6 +330,6 @@ def test_a_stored_reply_that_thoughts_crowded_out_is_asked_for_again(tmp_path):
             return joined(cached.generate([Sample("salt?", 0, 5)]))
 
     first = reply()
-    with closing(sqlite3.connect(tmp_path / FILE)) as database, database:
+    with closing(sqlite3.connect(tmp_path / REPLIES)) as database, database:
         database.execute("UPDATE replies SET reply = ?", ['["", 5, 1, "cut off"]'])
     assert reply() == reply() == first

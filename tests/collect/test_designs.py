@@ -128,7 +128,7 @@ def test_each_decision_has_the_u_of_its_round_and_hears_the_latest_states(tmp_pa
     run = run_study(study, tmp_path / "out", engine=engine())
     held = {}
     for _, rows in run.transitions.assign(prompt=run.messages["prompt"]).groupby("step"):
-        for row in rows.to_dict("records"):
+        for row in rows.sort_values("agent").to_dict("records"):
             u = by_round[max(int(np.ceil(row["time"])) - 1, 0)]
             assert row["u"] == u
             heard = Counter(held[other] for other in row["heard"])
@@ -136,6 +136,8 @@ def test_each_decision_has_the_u_of_its_round_and_hears_the_latest_states(tmp_pa
             if row["context"] == "supporting" and row["role"] == "peer":
                 words = ["The", "barge", "carries", "salt."][: int(4 * u)]
                 assert f"Fact: {' '.join(words)}\n" in row["prompt"]
+            if clock == "turns":
+                held[row["agent"]] = row["to"]
         held |= dict(zip(rows["agent"], rows["to"], strict=True))
     assert printout(run.path).data["final_shares"].index.tolist() == ["0.25 → 1 → 0.5"]
 

@@ -145,6 +145,20 @@ def test_a_simulated_study_meets_what_its_clock_shows(clock):
     assert found == pytest.approx(first | later, abs=0.02)
 
 
+@pytest.mark.parametrize(("clock", "heard"), [("rounds", (1, 0)), ("turns", (0, 1))])
+def test_a_simulated_turn_hears_those_who_spoke_before_it(clock, heard):
+    crowd = simulated.Crowd(np.array([0, 1]), sparse.csr_array([[0, 1], [1, 0]]), 1)
+
+    def changes_its_mind(met):
+        return np.eye(2)[(met[:, 1] >= 0).astype(int)]
+
+    demand = simulated.simulate_demand(
+        [crowd], clock, 2, changes_its_mind, np.random.default_rng(0)
+    )
+    met = {tuple(row) for row in demand.situations.tolist() if row[1] >= 0}
+    assert met == {(0, 0, 1, 0), (1, 0, *heard)}
+
+
 @pytest.mark.parametrize("strategy", ["uncertain", "random"])
 def test_probing_ends_when_every_prompt_has_been_asked(tmp_path, strategy):
     model, study = engine(), small_study(**CROWD, clock="edge")

@@ -34,6 +34,7 @@ def interrupted(study, out, after):
 @pytest.mark.parametrize("clock", CLOCKS)
 def test_the_log_replays_one_turn_at_a_time(tmp_path, clock):
     run = run_study(small_study(clock=clock), tmp_path / "run", engine=engine())
+    in_rounds = clock in ("rounds", "turns")
     assert run.complete
     assert len(run.transitions) == 4 * 8 * (1 + 3)
     for name, rows in run.transitions.groupby("run"):
@@ -41,11 +42,13 @@ def test_the_log_replays_one_turn_at_a_time(tmp_path, clock):
         contexts = run.agents[run.agents["run"] == name].set_index("agent")["context"]
         states = {}
         for step, turns in rows.groupby("step"):
-            assert len(turns) == (8 if step == 0 or clock == "rounds" else 1)
-            for row in turns.to_dict("records"):
-                assert row["time"] == (step if clock == "rounds" else step / 8)
+            assert len(turns) == (8 if step == 0 or in_rounds else 1)
+            for row in turns.sort_values("agent").to_dict("records"):
+                assert row["time"] == (step if in_rounds else step / 8)
                 assert row["context"] == contexts[row["agent"]]
                 check_turn(row, states, set(edges["source"][edges["target"] == row["agent"]]))
+                if clock == "turns":
+                    states[row["agent"]] = row["to"]
             states.update(zip(turns["agent"], turns["to"], strict=True))
 
 
@@ -98,7 +101,7 @@ def test_one_seed_gives_one_run_in_any_process_and_none_imports_jax_or_torch(tmp
         import sys
         from collect import run_study
         from tests.collect.scripts import engine, small_study
-        for clock in ("node", "edge", "rounds"):
+        for clock in ("node", "edge", "rounds", "turns"):
             run_study(small_study(clock=clock), f"{sys.argv[1]}/{clock}", engine=engine())
         assert not {"jax", "torch"} & set(sys.modules)
     """

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from collect.engines.base import Reply, Sample
+from collect.engines.base import Reply, Request, Sample
 from collect.protocols.choices import MISSING, Answers, Respondent, choose, written
-from collect.protocols.network.prompts import Prompt, View
+from collect.protocols.network.prompts import Prompt, View, function_request
 from collect.questions.question import Question
 from collect.runner import chance
 from collect.runner.dialogues import Call, Dialogue, status_of_text
@@ -27,6 +27,11 @@ class PromptedRespondent(Respondent):
 
     prompt: Prompt
     sorts_by_options: bool
+
+    def request(self, question: Question, view: View) -> Request:
+        if self.is_function:
+            return function_request(question, view, self.prompt.framing)
+        return self.prompt.request(question, view)
 
 
 class AgentCase(NamedTuple):
@@ -48,6 +53,8 @@ def prompted(
     source: Source, prompt: Prompt, conventions: Conventions, *, chat: bool = False
 ) -> PromptedRespondent:
     """How a model is asked, where its `prompt` leaves that to us. `chat` is for a chat model."""
+    if source.engine.is_function:
+        prompt = Prompt(neighbours=prompt.neighbours, framing=prompt.framing, answers="texts")
     # A template of the study's own may have no place for letters, or ask for the answer's words.
     form = source.engine.answer_form(prompt.answers, chat=chat and prompt.template is None)
     usual = conventions.letters_instruction if form == "letters" else None
@@ -83,7 +90,7 @@ def answer(
         thoughts = yield from _deliberate(question, cases, keys, deliberation)
         status = np.array([status_of_text(own[-1]) for own in thoughts], dtype=object)
         cases = [_after(case, own[-1:]) for case, own in zip(cases, thoughts, strict=True)]
-    requests = [respondent.prompt.request(question, view) for respondent, view in cases]
+    requests = [respondent.request(question, view) for respondent, view in cases]
     respondents = [case.respondent for case in cases]
     made = yield from choose(
         question.name, question.answers, respondents, requests, which, keys, status

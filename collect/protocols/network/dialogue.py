@@ -183,7 +183,7 @@ class Conversation:
         setup = self.setup
         if self.taken + 1 == len(setup.schedule):
             return 0
-        return setup.level(self.taken + (Clock(setup.clock).in_rounds)).rationale
+        return setup.level(self.taken + Clock(setup.clock).at_once).rationale
 
     def _listen(self, turns: Turns, keys: chance.Keys) -> tuple[Turns, Bool[np.ndarray, " turn"]]:
         """Who is heard, in the order shown, and who hears them as a tally."""

@@ -1,7 +1,7 @@
 """A study laid out as runs: everything about them that is known before a model is asked."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from collect.study.arms import ARM, keys_of
 from collect.study.dotted import column
 from collect.study.models import Source, gpu_users
 from collect.study.sizes import RunSize, require_within_limits
+from meanfield.data.errors import InputError
 from meanfield.data.logs.roles import STUBBORN
 
 # Keys that change what an agent is asked, or of whom. The others change only who hears whom.
@@ -57,7 +58,7 @@ class Grid:
         studies = [variant.study for variant in self.variants]
         for plain in studies:
             self._add_sources(plain)
-        self._respondents = [_respondents(plain, lambda key: False) for plain in studies]
+        self._respondents = [_respondents(plain) for plain in studies]
         # What the file says comes first, since a graph may take minutes to build.
         sizes = [RunSize(s.runs, getattr(s.graph, "agents", 1), 0, s.rounds + 1) for s in studies]
         require_within_limits(sizes)
@@ -66,10 +67,10 @@ class Grid:
         self.setups = [setup for setups in each for setup in setups]
 
     def settle(self, models: OpenModels) -> None:
-        """Choose what the study leaves to us, now that its chat models are known."""
+        """Choose what the study leaves to us, now that its chat models and functions are known."""
         for (study, _), respondents in zip(self.variants, self._respondents, strict=True):
             # In place, since the variant's setups all hold this list.
-            respondents[:] = _respondents(study, models.is_chat)
+            respondents[:] = _respondents(study, models)
 
     @property
     def decisions(self) -> int:
@@ -170,12 +171,18 @@ class Grid:
         return self._schedules[key]
 
 
-def _respondents(study: Study, is_chat: Callable[[str], bool]) -> list[PromptedRespondent]:
+def _respondents(study: Study, models: OpenModels | None = None) -> list[PromptedRespondent]:
     found = []
     for member in study.members:
         source = study.source(member)
+        if models and models.sources[source.key].engine.is_function:
+            source = source.as_function()
+        for key in ("rationale", "deliberation") if source.engine.is_function else ():
+            if study.level(key, max(numbers(study.u))):
+                raise InputError(f'A function gives only answers. Leave "{key}" out of the study.')
         prompt = study.prompt.model_copy(update={"answers": member.answers})
-        found.append(prompted(source, prompt, study.conventions, chat=is_chat(source.key)))
+        chat = bool(models and models.is_chat(source.key))
+        found.append(prompted(source, prompt, study.conventions, chat=chat))
     return found
 
 

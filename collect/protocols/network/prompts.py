@@ -13,6 +13,7 @@ from collect.engines.settings import AnswerForm
 from collect.questions.question import DONT_KNOW, Framing, Question, one_line
 from collect.questions.templates import fill, require_slots, slots, speaker_name
 from collect.settings import AbstractSettings, Text, Tokens
+from meanfield.data.tables.cells import label
 
 _EVIDENCE = """\
 Earlier you thought: {own}
@@ -111,6 +112,30 @@ class Prompt(AbstractSettings):
         texts = [*question.answers[:-1], "I don't know" if self.answers == "letters" else DONT_KNOW]
         listed = zip(ascii_uppercase, _listed(question, view), strict=False)
         return "\n".join(f"{f'{letter}.' if letters else '-'} {texts[i]}" for letter, i in listed)
+
+
+def function_request(question: Question, view: View, framing: Framing) -> Request:
+    """A function's arguments as JSON, with the options as its user gave them.
+
+    It may reply with an option's letter, unless some option is a letter itself.
+    """
+    shown = question.as_given
+    texts = [one_line(label(option)) for option in shown]
+    places = [texts.index(answer) for answer in question.answers[:-1]]
+    unsure = [option for place, option in enumerate(shown) if place not in places]
+    values = [*(shown[place] for place in places), [*unsure, "I don't know"][0]]
+    arguments = {
+        "name": question.name,
+        "question": question.worded(framing),
+        "options": shown,
+        "truth": values[0] if question.truth else None,
+        "passage": view.passage,
+        "own": None if view.own is None else values[view.own],
+        "heard": [values[answer] for answer in view.heard],
+    }
+    has_letters = any(len(text) == 1 and text.isalpha() for text in texts) or len(texts) > 26
+    allowed = question.answers[:-1] if has_letters else [ascii_uppercase[i] for i in places]
+    return Request(json.dumps(arguments, ensure_ascii=False), (*allowed, DONT_KNOW))
 
 
 def _listed(question: Question, view: View) -> list[int]:

@@ -33,6 +33,7 @@ class NetworkProtocol(AbstractProtocol[Study, Taken]):
     """A batch is one round of all the runs, or one group of independent updates from each."""
 
     study_type = Study
+    takes_functions = True
     with_questions = staticmethod(with_questions)
     printout = staticmethod(printout)
 
@@ -94,7 +95,7 @@ class NetworkProtocol(AbstractProtocol[Study, Taken]):
 PROTOCOL = NetworkProtocol
 
 
-def check_study(study: Study, *, engine: Given = None) -> pd.DataFrame:
+def check_study(study: Study, *, engine: Given = None, run_code: bool = False) -> pd.DataFrame:
     """Only the checks that come before a long run: that prompts fit, and that the models respond.
 
     The calls go to the reply cache, for the run to use.
@@ -102,6 +103,7 @@ def check_study(study: Study, *, engine: Given = None) -> pd.DataFrame:
     Args:
         study: A study of a network.
         engine: Answers in place of the study's models, as in `run_study`.
+        run_code: Consent to import a function that the study names.
 
     Returns:
         A row for each model and way of asking it. `right` is the probability of the truth given
@@ -110,6 +112,13 @@ def check_study(study: Study, *, engine: Given = None) -> pd.DataFrame:
         replies that were not missing.
     """
     protocol = NetworkProtocol(study)
-    with open_models(protocol.sources, engine, study.budget, study.max_missing) as models:
+    with open_models(
+        protocol.sources,
+        engine,
+        study.budget,
+        study.max_missing,
+        takes_functions=True,
+        run_code=run_code,
+    ) as models:
         protocol.prepare(models)
         return screen(protocol.grid.setups, replace(models, watch=None))

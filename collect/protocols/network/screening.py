@@ -32,8 +32,9 @@ _FAULTS = {
 
 
 def is_checked(grid: Grid) -> bool:
-    """Whether a study begins with the check: a long one does, unless it says otherwise."""
-    return grid.decisions >= _LONG if grid.study.check is None else grid.study.check
+    """Whether a study begins with the check: by default, a long one that has a model does."""
+    has_model = any(not one.is_function for setup in grid.setups for one in setup.respondents)
+    return grid.decisions >= _LONG and has_model if grid.study.check is None else grid.study.check
 
 
 def screen(setups: Sequence[Setup], models: OpenModels) -> pd.DataFrame:

@@ -58,7 +58,9 @@ def network_testbed(
     """
     check_measure(measure)
     grid = _first_seed(study)
-    with open_models(grid.sources, engine, study.budget, study.max_missing) as models:
+    with open_models(
+        grid.sources, engine, study.budget, study.max_missing, takes_functions=True
+    ) as models:
         grid.settle(models)
         yield Testbed(partial(_scores, grid, models, measure), {}, lambda: models.account.spent)
 

@@ -92,7 +92,8 @@ class Log:
     def traits(self) -> list[str]:
         """The columns that describe agents or their situation, which terms can name."""
         if self.manifest is not None:
-            return list(self.manifest["traits"])
+            offers = [column for column in self._rows if column.startswith("available[")]
+            return [*self.manifest["traits"], *offers]
         own = {*LABELS, *NUMBERS, *(f"{kind}_{s}" for kind in "np" for s in self.states)}
         return [column for column in self._rows.columns if column not in own]
 
@@ -157,7 +158,7 @@ class Log:
             rows = self._agents[self._agents["run"] == label(run)]
         agents = rows.groupby("agent", sort=False)
         graph = self._network.graph(label(run), rows["agent"].unique().tolist())
-        for trait in self.traits:
+        for trait in (trait for trait in self.traits if trait in rows):
             holds_lists = rows[trait].dtype == object and rows[trait].map(is_list_like).any()
             is_plain = not holds_lists and rows[trait].dtype.kind != "c"
             if is_plain and agents[trait].nunique().max() == 1:

@@ -166,15 +166,24 @@ def _share_out(mapping: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]
 def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) -> Log:
     run = read_run(path, check=False)
     check_progress(run, len(run.transitions))
-    table = run.transitions
+    table, manifest = run.transitions, run.manifest
+    # A model is offered "I don't know". A function has that state only if it says so unasked.
+    if states is None and _is_of_functions(manifest) and not (table["to"] == "D").any():
+        table = table.drop(columns=["n_D", "p_D"])
+        manifest = manifest | {"states": manifest["states"][:-1]}
     table.attrs = {"origin": str(path), STORED: True}
-    log = _from_transitions(table, LogEdges(run.edges), states or run.manifest["states"], clock)
+    log = _from_transitions(table, LogEdges(run.edges), states or manifest["states"], clock)
     first = log._first & (table["time"] == 0).to_numpy()
     agents = run.agents if "probed" in run.manifest else None
     scripted = bool(table["role"].isin(SCRIPTED).any())
     return dataclasses.replace(
-        log, manifest=run.manifest, _first=first, _agents=agents, _has_scripted=scripted
+        log, manifest=manifest, _first=first, _agents=agents, _has_scripted=scripted
     )
+
+
+def _is_of_functions(manifest: Mapping[str, Any]) -> bool:
+    settings = [model.get("settings") for model in manifest.get("models", [{}])]
+    return bool(settings) and all(own == {"kind": "function"} for own in settings)
 
 
 def _from_transitions(

@@ -21,6 +21,8 @@ from meanfield.data.files.json_files import read_json
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+# The format is in the name, so that releases with different formats can share a folder.
+REPLIES = "replies-1.sqlite"
 RESTORE = "Restore it from a copy, or collect the study into a new folder."
 _PART = re.compile(r"part-[0-9]{6,}\.parquet")
 ColumnType = Literal["text", "texts", "integer", "number", "boolean"]

@@ -17,7 +17,7 @@ from meanfield.data.runs import files, is_run_folder, read_manifest
 from meanfield.data.runs.notes import NOTES
 
 _LOCK = ".lock"
-_FIRST_FILES = (files.MANIFEST, "agents.parquet", "edges.parquet", NOTES)
+_FIRST_FILES = (files.MANIFEST, "agents.parquet", "edges.parquet", NOTES, files.REPLIES)
 
 
 class RunWriter:
