@@ -166,7 +166,9 @@ def size(
     graphs: Annotated[
         list[Path], typer.Argument(metavar="GRAPH", help="Graph files, or numbers of agents.")
     ],
-    measure: searches.Measure = "majority",
+    measure: Annotated[
+        str, typer.Option(metavar="majority|plurality|share", help="What should be high.")
+    ] = "majority",
     target: Annotated[float | None, typer.Option(help="The measure that is good enough.")] = None,
     slack: Annotated[float, typer.Option(help="Else, how far below the best is as good.")] = 0.01,
     budget: Annotated[float | None, typer.Option(help="The most that one run may cost.")] = None,

@@ -104,6 +104,6 @@ def _shares(text: str) -> Any:
 
 def _value(text: str) -> Any:
     """As a table's cell is read, so that it matches what `--nodes` gives."""
-    from meanfield.forecasting.dealing import parsed
+    from meanfield.data.tables.cells import parsed
 
     return parsed(text)

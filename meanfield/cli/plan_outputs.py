@@ -84,12 +84,12 @@ def _to_save(plan: "AbstractPlan", table: "pd.DataFrame") -> "pd.DataFrame":
 
 def _print_options(plan: Any) -> None:
     """What each further round, and each larger network, would bring."""
-    from meanfield.data.measures import MEASURES
+    from meanfield.data.measures import VOTES
 
     table = plan.options.pivot(index=["network", "agents"], columns="rounds", values=plan.measure)
     step = -(-(table.columns.size - 1) // _MOST_ROUNDS)
     shown = sorted({*table.columns[::step], table.columns[-1], plan.rounds})
-    title = f"\n{MEASURES[plan.measure].capitalize()} after each round (--out adds intervals):"
+    title = f"\n{VOTES[plan.measure].capitalize()} after each round (--out adds intervals):"
     print_table(table[shown].map("{:.3f}".format).rename_axis(columns=None), title)
 
 

@@ -5,6 +5,8 @@ import numpy as np
 from meanfield.data.errors import one_of
 
 MEASURES = {"majority": "the chance of a majority", "share": "the share"}
+VOTES = MEASURES | {"plurality": "the chance of a plurality"}
+"""With the one that needs a forecast, which knows the rival answers."""
 
 
 def check_measure(measure: object) -> None:

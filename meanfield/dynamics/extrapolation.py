@@ -1,9 +1,12 @@
 """Saying when a kernel is asked about situations unlike any that it was fitted on."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 from jaxtyping import ArrayLike
 
-from meanfield.data.errors import notice
+from meanfield.data.errors import InputError, listing, notice
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.tracing import is_traced
 
@@ -51,6 +54,28 @@ def note_extrapolation(kernel: AbstractKernel, name: str, values: ArrayLike | No
             f"This is extrapolation outside the fitted range: {_MEANINGS[name]} is "
             f"{_span(least, most)} here, and was {_span(low, high)} in the kernel's data."
         )
+
+
+def check_amounts(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
+    """A trait that is a number in the log must be one on the nodes, and should be in its range."""
+    numbers = pd.to_numeric(on_nodes, errors="coerce")
+    if numbers.isna().any():
+        raise InputError(
+            f'some nodes have {name} "{on_nodes[numbers.isna()].iloc[0]}", but in the log it '
+            "is a number. Give them numbers."
+        )
+    if numbers.min() < logged.min() or numbers.max() > logged.max():
+        notice(
+            f'This is extrapolation outside the fitted range: "{name}" goes beyond the '
+            f"{logged.min():g} to {logged.max():g} of the log."
+        )
+
+
+def note_dealing(lacking: Sequence[str]) -> None:
+    notice(
+        f"The graph's nodes have no {listing(lacking)}, which is dealt at random in the log's "
+        "proportions. Who has what can matter greatly: set the attribute to forecast one placement."
+    )
 
 
 def _span(low: float, high: float) -> str:

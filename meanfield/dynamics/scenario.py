@@ -13,6 +13,7 @@ from jaxtyping import ArrayLike, Bool, Float, Int
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError
 from meanfield.data.graphs.wiring import Graph, Wiring, read_wiring
+from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.tables import Table
 from meanfield.dynamics.arguments import (
     Numbers,
@@ -27,6 +28,7 @@ from meanfield.dynamics.controls import Control, Piecewise, check_traceable, con
 from meanfield.dynamics.population import Population, attributes_read, classify
 from meanfield.dynamics.stubborn import Stubborn
 from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.options import OptionLogit
 from meanfield.kernels.tracing import float64, is_staged, is_traced
 
 ControlLike: TypeAlias = Numbers | Callable[[float], Numbers]
@@ -138,6 +140,16 @@ class Scenario:
         if self.agents is None:
             raise InputError("this needs to know who hears whom. Give a graph, not a population.")
         return self.agents
+
+    def held(self, states: Sequence[str]) -> Int[np.ndarray, " agent"]:
+        """The state that each agent is held in, or −1."""
+        held = [state_index(s, states, STUBBORN) if s else -1 for s in self.population.stubborn]
+        return np.array(held)[self.graph.classes]
+
+    def options_of(self, kernel: AbstractKernel) -> OptionLogit | None:
+        """The kernel's `options`, if its runs here are over those. They were learnt in rounds."""
+        is_possible = self.clock.in_rounds and self.agents is not None and not self.is_traced
+        return kernel.options if is_possible else None
 
     @cached_property
     def rising(self) -> tuple[Float[np.ndarray, " time"], Int[np.ndarray, " time"]]:

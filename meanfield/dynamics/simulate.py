@@ -1,6 +1,5 @@
 """Forecasts from the exact random process on a network."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
@@ -13,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree, UInt
 
 from meanfield.data.errors import InputError
 from meanfield.data.graphs.wiring import Graph
+from meanfield.data.notices import ignoring
 from meanfield.data.tables import Table
 from meanfield.dynamics.accuracy import OVERFLOW, masked, report_failures
 from meanfield.dynamics.arguments import Numbers, Start, as_whole, check_kept, check_runs
@@ -20,6 +20,7 @@ from meanfield.dynamics.batches import Batched, as_jax, take
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.process.chain import Chain, Edges
 from meanfield.dynamics.process.lookup import Index, Lookup, index
+from meanfield.dynamics.process.option_tallies import SLOWER, option_tallies
 from meanfield.dynamics.process.padding import longer
 from meanfield.dynamics.process.runs import run_chain
 from meanfield.dynamics.process.tallies import Tally
@@ -55,6 +56,7 @@ def simulate(
 
     Unlike `solve` it knows who is next to whom, and shows how much runs differ. It works under
     `jit` and `vmap`, over the seed too. Its counts have no gradient, so `grad` is an error.
+    In rounds and turns it runs a kernel's `options`, which a transformation leaves out.
 
     Args:
         kernel: How one agent chooses, or a batch of kernels.
@@ -90,18 +92,18 @@ def simulate_scenario(
     check_runs(draws * replicas, agents, 1.0 if is_traced(rising) else rising[-1])
     check_kept(runs=draws * replicas, times=len(asked), states=setting.k)
 
-    arguments = *_chain(setting), members, _seeds(seed, draws, replicas)
+    seeds = _seeds(seed, draws, replicas)
     if scenario.is_traced:
         _no_gradient((members, scenario.control and scenario.control(0.0)))
-        tallies, *_, sound = _traced_runs(*as_jax(arguments))
+        tallies, *_, sound = _traced_runs(*as_jax((*_chain(setting), members, seeds)))
         tallies = eqx.error_if(tallies, ~sound.all(), f"simulate failed: {OVERFLOW}")
         shares, failures = tallies[:, :, asked] / agents, {}
     else:
-        tallies, *_, sound = _runs(*arguments)
+        tallies, *_, sound = _tallies(kernel, setting, members, seeds)
         failed = np.logical_not(sound.all(1))
         reasons = dict.fromkeys(np.flatnonzero(failed).tolist(), OVERFLOW)
         failures = report_failures("simulate", reasons, draws)
-        shares = masked(np.asarray(tallies)[:, :, asked] / agents, failed)
+        shares = masked(_shares(tallies)[:, :, asked], failed)
     about = kernel.states, scenario.clock.label, scenario.times
     return Simulation(*about, shares if is_batch else shares[0], failures)
 
@@ -132,23 +134,49 @@ def process_means(
     members: Int[np.ndarray, " member"] | None = None,
     by_class: bool = False,
 ) -> ProcessMeans:
-    """The process's means, for some `members` of a batch or for all. Eager, and without notices."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        setting = Setting.of(kernel, scenario, tolerance=None)
-        batch, (chain, listed) = setting.members()[0], _chain(setting)
-    rows = np.arange(len(batch.u)) if members is None else np.asarray(members)
+    """The process's means, for some `members` of a batch or for all. It is eager."""
     wiring, classes = scenario.graph.wiring, scenario.graph.classes
     # Where all speak to as many, any equal weights will do, and small ones cannot overflow.
-    sent = wiring.out_degree if np.ptp(wiring.out_degree) else np.ones(len(classes))
-    chain = replace(chain, weights=sent.astype(np.int32), by_class=by_class)
+    sent = (wiring.out_degree if np.ptp(wiring.out_degree) else np.ones(len(classes))).astype(
+        np.int32
+    )
+    with ignoring():
+        setting = Setting.of(kernel, scenario, tolerance=None)
+    batch = setting.members()[0]
+    rows = np.arange(len(batch.u)) if members is None else np.asarray(members)
     seeds = _seeds(seed, len(batch.u), replicas)[rows]
-    totals, weighted, each, sound = _runs(chain, listed, take(batch, rows), seeds)
-    shares, sizes = totals / len(classes), np.bincount(classes, minlength=len(scenario.population))
-    theta = np.asarray(weighted) / sent.sum()
+    found = _tallies(kernel, setting, take(batch, rows), seeds, sent, by_class)
+    shares, theta = _shares(found.totals), _shares(found.weighted)
     error = np.maximum(shares.std(1, ddof=1), theta.std(1, ddof=1)) / replicas**0.5
-    within = None if each is None else each.mean(1)[:, :, : len(sizes)] / sizes.clip(1)[:, None]
-    return ProcessMeans(shares.mean(1), theta.mean(1), within, error, sound.all(1))
+    within = _shares(found.by_class.sum(1)[:, :, : len(scenario.population)]) if by_class else None
+    return ProcessMeans(shares.mean(1), theta.mean(1), within, error, found.sound.all(1))
+
+
+def slowness(kernel: AbstractKernel, scenario: Scenario) -> int:
+    """What an update costs, where one over states costs 1."""
+    return SLOWER if scenario.options_of(kernel) else 1
+
+
+def _tallies(
+    kernel: AbstractKernel,
+    setting: Setting,
+    members: BatchMember,
+    seeds: Seeds,
+    weights: Int[np.ndarray, " agent"] | None = None,
+    by_class: bool = False,
+) -> PyTree:
+    """A `Tally` [member, replica], of NumPy arrays."""
+    if options := setting.scenario.options_of(kernel):
+        return option_tallies(
+            options, kernel.states, setting.scenario, members.u, seeds, weights, by_class
+        )
+    chain, listed = _chain(setting)
+    return _runs(replace(chain, weights=weights, by_class=by_class), listed, members, seeds)
+
+
+def _shares(counts: Int[np.ndarray, "*lead state"]) -> Float[np.ndarray, "*lead state"]:
+    """Of those who answer."""
+    return counts / counts.sum(-1, keepdims=True).clip(1)
 
 
 def _chain(setting: Setting) -> tuple[Chain, Index]:
@@ -178,7 +206,6 @@ def _seeds(seed: int, members: int, replicas: int) -> Seeds:
 
 
 def _runs(chain: Chain, listed: Index, members: BatchMember, seeds: Seeds) -> PyTree:
-    """A `Tally` [member, replica], of NumPy arrays."""
     draws, replicas = seeds.shape[:2]
     abreast = _abreast(chain, replicas)
     seeds = _in_groups(seeds, abreast)

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PyTree
 
+from meanfield.data.clocks import Clock
+from meanfield.data.errors import notice
 from meanfield.data.graphs.wiring import Graph
 from meanfield.data.tables import Table
 from meanfield.dynamics.accuracy import (
@@ -27,7 +29,7 @@ from meanfield.dynamics.closures import as_closure, choose_closure
 from meanfield.dynamics.closures.base import AbstractClosure, AbstractEquations, averaging_error_at
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.population import Population
-from meanfield.dynamics.process.check import checked, exact_trajectory
+from meanfield.dynamics.process.check import checked, exact_trajectory, simulated
 from meanfield.dynamics.process.exact import has_exact_chain
 from meanfield.dynamics.scenario import ControlLike, Scenario
 from meanfield.dynamics.setting import BatchMember, Setting, extremes
@@ -67,7 +69,8 @@ def solve(
         clock: `"node"`, `"edge"`, `"rounds"` or `"turns"`. By default the kernel's own.
         closure: `"pair"`, `"mean-field"` or `"auto"`, which is the pair closure, checked against
             runs of the process if the population came from a graph. Unless they show it to be
-            within 0.03, the process answers. Under a transformation there is no check.
+            within 0.03, the process answers, as it does in turns and for a kernel with `options`.
+            Under a transformation there is no check.
         tolerance: The largest numerical error to accept without a notice.
         order: Of the neighbourhood averages, or `"exact"`. By default it is chosen to meet the
             tolerance, except under a transformation, where the kernel cannot be looked at.
@@ -116,9 +119,15 @@ def solve_scenario(
 ) -> Trajectory:
     """Step one of the `CLOSURES`, or "auto", through time, to within a tolerance."""
     tolerance, order = as_tolerance(tolerance), as_order(order)
+    is_checked = closure == "auto" and scenario.agents is not None and not scenario.is_traced
+    if scenario.clock.in_order and not is_checked:
+        notice(
+            "No equations follow an order of speaking, so these let all agents speak at once. "
+            "For turns, use simulate, or the default closure on a population from a graph."
+        )
+        scenario = replace(scenario, clock=Clock.ROUNDS)
     setting = Setting.of(kernel, scenario, tolerance)
     members, is_batch = setting.members()
-    is_checked = closure == "auto" and scenario.agents is not None and not scenario.is_traced
     closed = choose_closure(closure, setting, _MOST_PAIR_WORK, is_checked)
     times, classes = scenario.times, closed.classes * len(setting.draw_weights)
     check_kept(kernels=len(members.u), times=len(times), states=setting.k)
@@ -127,6 +136,8 @@ def solve_scenario(
         return _solve_traced(closed, members, is_batch, tolerance, order)
 
     note_extrapolation(kernel, "u", scenario.u_span)
+    if is_checked and (scenario.clock.in_order or scenario.options_of(kernel)):
+        return simulated(kernel, scenario, np.ones(members.u.shape * is_batch, bool), {})
     if is_checked and has_exact_chain(kernel, scenario):
         return exact_trajectory(kernel, scenario)
     ladder = Ladder(closed, tolerance, order).start(_cases(setting, members))

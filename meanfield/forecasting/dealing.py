@@ -10,9 +10,9 @@ import pandas as pd
 from meanfield.data.errors import InputError, at_most, listing, notice, suggestion
 from meanfield.data.graphs.wiring import Wiring
 from meanfield.data.logs.roles import STUBBORN
-from meanfield.data.tables.cells import as_values, label
+from meanfield.data.tables.cells import label, parsed
 from meanfield.dynamics.arguments import as_numbers, check_shares
-from meanfield.forecasting.roles import Deals, Profile, attributes_of, rules_used
+from meanfield.forecasting.roles import Deals, Profile, rules_used
 from meanfield.kernels.base import AbstractKernel
 
 Mix = Mapping[Hashable, float]
@@ -30,40 +30,12 @@ def usual_deals(
 ) -> Deals:
     """Each trait independently, in the shares `given` or else in those of the kernel's data."""
     wiring.require_spelt_like((kernel.ranges or {}).get("traits", {}))
-    mixes, change = _mixes(kernel, start, attributes_of(wiring), given, change or {})
+    mixes, change = _mixes(kernel, start, wiring.node_table, given, change or {})
     ways, mend = math.prod(map(len, mixes.values())), "Give the graph's nodes some of them."
     at_most(ways, most, f"Ways to deal {listing(mixes)}", mend)
     profiles = tuple(dict(zip(mixes, values, strict=True)) for values in product(*mixes.values()))
     shares = tuple(math.prod(mixes[name][x] for name, x in profile.items()) for profile in profiles)
     return Deals(profiles, shares, mixes, change)
-
-
-def with_option_traits(
-    kernel: AbstractKernel, wiring: Wiring, given: Mixes | None
-) -> tuple[Wiring, Mixes | None]:
-    """The network with those of `given` that only the kernel's `options` read, and the rest."""
-    if kernel.options is None or not isinstance(given, Mapping):
-        return wiring, given
-    own = [name for name in given if name in (*kernel.options.traits, *kernel.options.agents)]
-    for name in own:
-        mix = _as_mix(given[name], name)
-        wiring = Deals(tuple({name: x} for x in mix), tuple(mix.values())).evenly(wiring)
-    return wiring, {name: mix for name, mix in given.items() if name not in own}
-
-
-def as_searchable(kernel: AbstractKernel, change: Profile) -> Profile:
-    """A plan's change. The trait that marked a log's stubborn agents makes others like them."""
-    if (options := kernel.options) is None:
-        return change
-    if change == options.stubborn.get("traits") and options.stubborn["state"]:
-        return {STUBBORN: options.stubborn["state"]}
-    for name in (name for name in change if name in options.traits):
-        term = f"to={kernel.states[0]}*{name}={label(change[name])}"
-        raise InputError(
-            f'a plan searches with the kernel\'s logit over states, which has no term in "{name}". '
-            f'Fit with terms that name it, such as "{term}", or compare placements by forecast.'
-        )
-    return change
 
 
 def as_change(trait: Profile) -> Profile:
@@ -91,7 +63,7 @@ def _mixes(
         raise InputError('traits must give shares, as in {"context": {"a": 0.3, "b": 0.7}}.')
     on_nodes = {name: column.dropna() for name, column in nodes.items()}
     fitted = (kernel.ranges or {}).get("traits", {})
-    asked = {name: _as_mix(mix, name) for name, mix in (given or {}).items()}
+    asked = {name: as_mix(mix, name) for name, mix in (given or {}).items()}
     mixes: dict[str, Mix] = {
         name: {_written_like(value, on_nodes.get(name, ())): share for value, share in mix.items()}
         for name, mix in (fitted | asked).items()
@@ -167,7 +139,7 @@ def _check_values(
         raise InputError(f'the kernel knows no {name} "{value}". {suggestion(value, known)}')
 
 
-def _as_mix(mix: object, name: str) -> Mix:
+def as_mix(mix: object, name: str) -> Mix:
     if not isinstance(mix, Mapping) and not _is_value(mix):
         raise InputError(
             f'traits gives {mix!r} for "{name}". Give one value, or shares as in '
@@ -177,11 +149,6 @@ def _as_mix(mix: object, name: str) -> Mix:
     shares = as_numbers([*mix.values()], f'the shares of "{name}"')
     check_shares(shares, f'the shares of "{name}"')
     return {value: share for value, share in zip(mix, shares.tolist(), strict=True) if share > 0}
-
-
-def parsed(value: object) -> Hashable:
-    """As a table's cell is read: a number or a flag if it is one, and else text."""
-    return as_values(pd.Series([label(value)])).tolist()[0]
 
 
 def _written_like(value: Hashable, others: Iterable[Hashable]) -> Hashable:

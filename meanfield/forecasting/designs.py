@@ -1,20 +1,18 @@
 """One way to run a scenario's agents, and how many runs a forecast of it makes."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self, TypedDict
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from meanfield.data.graphs.wiring import Wiring
-from meanfield.data.logs.roles import STUBBORN
-from meanfield.dynamics.arguments import as_whole, check_kept, check_runs, state_index
+from meanfield.dynamics.among import Among
+from meanfield.dynamics.arguments import as_whole, check_kept, check_runs
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.process.chain import edges_followed
 from meanfield.dynamics.scenario import Scenario
-from meanfield.forecasting.among import Among
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.options import DRAWS
 
@@ -23,14 +21,21 @@ _WORK, _KEPT = 8e6, 1e6
 _MOST_RUNS = 16_384
 
 
-class Effort(TypedDict, total=False):
-    """What both forecasters take. `Forecaster` describes them."""
+class Effort(NamedTuple):
+    """Which runs a forecaster makes, and whom it counts in them.
 
-    replicas: int | None
-    seed: int
-    stream: int
-    effort: float
-    among: Among | None
+    Attributes:
+        replicas: About how many of each design. By default, fewer for a larger one.
+        stream: Which of a seed's random numbers to use. A plan chooses a design with one and
+            reports it with another, so that the chance by which it won does not flatter it.
+        part: Of that number of runs, for a rough look.
+    """
+
+    replicas: int | None = None
+    seed: int = 0
+    stream: int = 0
+    part: float = 1.0
+    among: Among | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +62,6 @@ class Design:
 def piece_starts(pieces: int, until: float) -> Float[np.ndarray, " piece"]:
     """When each of so many even pieces of the time begins. A run changes u between rounds."""
     return np.ceil(np.arange(pieces) * math.ceil(until) / pieces)
-
-
-def held_states(scenario: Scenario, states: Sequence[str]) -> Int[np.ndarray, " agent"]:
-    """The state that each agent is held in, or −1."""
-    held = [state_index(s, states, STUBBORN) if s else -1 for s in scenario.population.stubborn]
-    return np.array(held)[scenario.graph.classes]
 
 
 def limits_of(held: Int[np.ndarray, " agent"], k: int) -> Float[np.ndarray, "2 state"]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from meanfield.data.logs import Log, read_log
 from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.notices import ignoring, once_each
 from meanfield.data.tables import Table, require_column
+from meanfield.dynamics.among import Among
 from meanfield.dynamics.arguments import (
     Numbers,
     Start,
@@ -24,14 +25,12 @@ from meanfield.dynamics.arguments import (
 from meanfield.dynamics.extrapolation import usual_u
 from meanfield.dynamics.scenario import ControlLike, Scenario
 from meanfield.dynamics.stubborn import Stubborn
-from meanfield.forecasting.among import Among
 from meanfield.forecasting.dealing import usual_deals
-from meanfield.forecasting.designs import Effort, held_states, runs_of
-from meanfield.forecasting.forecaster import AnyForecaster, forecaster_of
+from meanfield.forecasting.designs import Effort, runs_of
+from meanfield.forecasting.forecaster import Forecaster
 from meanfield.forecasting.logged_traits import are_needed, logged_traits
-from meanfield.forecasting.option_forecaster import OptionForecaster
-from meanfield.forecasting.result import Forecast, joined
-from meanfield.forecasting.roles import Deals, cast
+from meanfield.forecasting.result import Forecast
+from meanfield.forecasting.roles import Deals
 from meanfield.inference.design import stored_decisions
 from meanfield.inference.earliest import earliest_states
 from meanfield.inference.ensemble import learn_ensemble
@@ -88,8 +87,8 @@ def forecast(
     source = log.kernel if isinstance(log, Fit) else log
     with once_each():
         if isinstance(source, AbstractKernel):
-            return forecast_kernel(source, request, **effort)
-        return forecast_log(source, request, probabilities, **effort)
+            return forecast_kernel(source, request, effort)
+        return forecast_log(source, request, effort, probabilities)
 
 
 class ForecastRequest(NamedTuple):
@@ -115,12 +114,12 @@ class ForecastRequest(NamedTuple):
 
 
 def forecast_log(
-    log: Log, request: ForecastRequest, probabilities: bool = True, **effort: Unpack[Effort]
+    log: Log, request: ForecastRequest, effort: Effort, probabilities: bool = True
 ) -> Forecast:
     """Over the real options if the log has those, and else over its states."""
-    log, question, seed = _with_a_choice(log), request.question, effort.get("seed", 0)
+    log, question, seed = _with_a_choice(log), request.question, effort.seed
     moves = _moves(log, request.u)
-    _check_before_fitting(log, request, effort.get("replicas"))
+    _check_before_fitting(log, request, effort.replicas)
     fitted = OptionFit.of(log, seed) if Clock.of(request.clock or log.clock).in_rounds else None
     if (
         fitted is not None
@@ -130,7 +129,7 @@ def forecast_log(
         kernel = Logit(
             log.states, {}, clock=log.clock, ranges=ranges(log, moves, []), options=fitted
         )
-        return forecast_kernel(kernel, request, **effort)
+        return forecast_kernel(kernel, request, effort)
 
     traits, deals = logged_traits(log, request.wirings[0])
     if request.stubborn is None and STUBBORN in traits:
@@ -141,41 +140,25 @@ def forecast_log(
     if request.start is None and ensemble.kernels.initial is None:
         request = request._replace(start=_earliest_shares(log, moves))
     scenarios = request.scenarios(ensemble.kernels)
-    return forecast_scenarios(ensemble, scenarios, [deals] * len(scenarios), **effort)
+    return forecast_scenarios(ensemble, scenarios, [deals] * len(scenarios), effort)
 
 
-def forecast_kernel(
-    kernel: AbstractKernel, request: ForecastRequest, **effort: Unpack[Effort]
-) -> Forecast:
+def forecast_kernel(kernel: AbstractKernel, request: ForecastRequest, effort: Effort) -> Forecast:
     """With the uncertainty that the kernel records."""
-    scenarios = request.scenarios(kernel)
-    options = kernel.options and kernel.options.for_question(request.question)
-    if options is not None and scenarios[0].clock.in_rounds:
-        return _run(OptionForecaster(kernel, options, scenarios, **effort))
+    scenarios, question = request.scenarios(kernel), request.question
+    options = scenarios[0].options_of(kernel)
+    if options := options and options.for_question(question):
+        ensemble = replace(Ensemble.at_estimate(kernel), options=options)
+        return forecast_scenarios(ensemble, scenarios, [Deals()], effort)
     deals = [usual_deals(kernel, wiring, request.start) for wiring in request.wirings]
-    ensemble = Ensemble.of(kernel, request.question, effort.get("seed", 0))
-    return forecast_scenarios(ensemble, scenarios, deals, **effort)
+    return forecast_scenarios(Ensemble.of(kernel, question, effort.seed), scenarios, deals, effort)
 
 
 def forecast_scenarios(
-    ensemble: Ensemble,
-    scenarios: Sequence[Scenario],
-    deals: Sequence[Deals],
-    **effort: Unpack[Effort],
+    ensemble: Ensemble, scenarios: Sequence[Scenario], deals: Sequence[Deals], effort: Effort
 ) -> Forecast:
     """Run each scenario as often, with the traits that its agents lack dealt anew in each run."""
-    if len(scenarios) > 1:
-        k = len(ensemble.kernels.states)
-        runs = min(runs_of(scenario, effort.get("replicas"), k) for scenario in scenarios)
-        effort["replicas"] = max(runs // len(scenarios), 1)
-    made = []
-    for stream, (scenario, own) in enumerate(zip(scenarios, deals, strict=True)):
-        roles, effort["stream"] = cast(ensemble.kernels, scenario, own), stream
-        made.append(_run(forecaster_of(ensemble, scenario, roles, **effort)))
-    return joined(made)
-
-
-def _run(forecaster: AnyForecaster) -> Forecast:
+    forecaster = Forecaster(ensemble, scenarios, deals, effort)
     forecaster.note_extrapolation()
     return forecaster()
 
@@ -235,7 +218,7 @@ def _check_before_fitting(log: Log, request: ForecastRequest, replicas: int | No
         own = request._replace(start=None) if _is_per_class(request.start) else request
         scenarios = own.scenarios(blank)
     for scenario in scenarios:
-        held_states(scenario, log.states)
+        scenario.held(log.states)
         runs_of(scenario, replicas, len(log.states))
 
 

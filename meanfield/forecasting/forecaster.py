@@ -1,162 +1,98 @@
 """The forecaster: an ensemble run on a scenario, for `forecast`, the plans and the report alike."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Unpack
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from meanfield.data.errors import SolverError
-from meanfield.data.logs.roles import STUBBORN
-from meanfield.dynamics.accuracy import OVERFLOW
-from meanfield.dynamics.arguments import as_whole
-from meanfield.dynamics.batches import Batched
-from meanfield.dynamics.controls import Control
-from meanfield.dynamics.process.chain import edges_followed
-from meanfield.dynamics.scenario import Scenario, no_start
-from meanfield.dynamics.setting import BatchMember
+from meanfield.data.measures import leads
+from meanfield.dynamics.scenario import Scenario
 from meanfield.dynamics.solve import solve_scenario
 from meanfield.dynamics.trajectory import Trajectory
-from meanfield.forecasting import stages
-from meanfield.forecasting.among import Among, counted
-from meanfield.forecasting.designs import (
-    Design,
-    Effort,
-    held_states,
-    limits_of,
-    note_unlike_the_log,
-    piece_starts,
-    runs_of,
-)
-from meanfield.forecasting.option_forecaster import OptionForecaster
+from meanfield.forecasting.designs import Design, Effort, limits_of, note_unlike_the_log, runs_of
+from meanfield.forecasting.option_runs import OptionRuns
 from meanfield.forecasting.result import Forecast
-from meanfield.forecasting.roles import Roles
-from meanfield.kernels.base import AbstractKernel
+from meanfield.forecasting.roles import Deals
+from meanfield.forecasting.state_runs import StateRuns
 from meanfield.kernels.ensemble import Ensemble
-from meanfield.kernels.mixed import given_draws
-from meanfield.kernels.options import DRAWS
-
-_STRATA, _LEAST_PARTS = 16, 8
 
 
 class Forecaster:
-    """Runs the random process itself under an ensemble's kernels, on any design of one scenario.
+    """Runs the random process itself under an ensemble, on a graph drawn from some scenarios'.
 
-    All designs meet the same kernels and the same random numbers, and need no further compiling.
+    The runs are over real options if the ensemble has those and the clock counts rounds, and else
+    over states. All designs meet the same kernels and the same random numbers.
 
     Args:
-        replicas: About how many runs to make of each design. By default, fewer for a larger one.
-        stream: Which of a seed's random numbers to use. A plan chooses a design with one and
-            reports it with another, so that the chance by which it won does not flatter it.
-        effort: A part of the usual number of runs.
+        deals: For each scenario, the traits that its agents lack, and a plan's change.
     """
 
     def __init__(
         self,
         ensemble: Ensemble,
-        scenario: Scenario,
-        roles: Roles,
-        *,
-        replicas: int | None = None,
-        seed: int = 0,
-        stream: int = 0,
-        effort: float = 1.0,
-        among: Among | None = None,
+        scenarios: Sequence[Scenario],
+        deals: Sequence[Deals],
+        effort: Effort,
     ) -> None:
-        self.ensemble, self.scenario, self.roles = ensemble, scenario, roles
-        self._is_counted = counted(among, roles.known, roles.known[STUBBORN].to_numpy())
-        each = max(
-            round(runs_of(scenario, replicas, len(ensemble.kernels.states)) / (2 * DRAWS)), 1
-        )
-        # A lesser effort has fewer members of the same size, and so needs no code of its own.
-        together = max(each // (_STRATA if ensemble.has_questions else _LEAST_PARTS), 1)
-        strata = max(round(effort * each / together), 1)
-        kernels = ensemble.stratified(strata, np.random.default_rng(as_whole(seed, "seed", 0)))
-        self._members, self._shape = members_of(kernels, scenario), (2 * DRAWS * strata, together)
-        self._stream = np.random.SeedSequence([seed, stream])
-        self._seeds = self._stream.generate_state(2 * math.prod(self._shape))
-        self._deals = stages.deal(roles, self._shape, self._generator())
+        self.ensemble, self.scenario, self._scenarios = ensemble, scenarios[0], scenarios
+        self._options = options = ensemble.options if self.scenario.clock.in_rounds else None
+        states, times = ensemble.kernels.states, self.scenario.times
+        if options is not None:
+            # What changes after the log's last round is less certain, so that is looked at too.
+            times = np.append(
+                times, np.clip(options.rounds - self.scenario.elapsed, 0, times.max())
+            )
+        self._rising, self._asked = np.unique(times, return_inverse=True)
+        self._parts: Sequence[OptionRuns | StateRuns]
+        if options is not None:
+            self._parts = [
+                OptionRuns(options, states, scenarios, self._rising, deals[0].change, effort)
+            ]
+            return
+        if len(scenarios) > 1:
+            runs = min(runs_of(scenario, effort.replicas, len(states)) for scenario in scenarios)
+            effort = effort._replace(replicas=max(runs // len(scenarios), 1))
+        self._parts = [
+            StateRuns(ensemble, scenario, own, effort._replace(stream=effort.stream + i))
+            for i, (scenario, own) in enumerate(zip(scenarios, deals, strict=True))
+        ]
 
     def __call__(self, design: Design | None = None) -> Forecast:
-        """The forecast of a design, or else of the scenario as it is."""
-        scenario, (rising, asked) = self.scenario, self.scenario.rising
-        control = scenario.control if design is None else None
-        design = design or Design.of(scenario)
-        control = control or step_function(design.u, rising[-1])
-        links = stages.links_of(design.wiring, scenario.clock, rising)
-        is_listed = self._worth_listing(design, links)
-        stage = stage_for(self.ensemble, scenario, self.roles, control, is_listed, links.degree)
-        if not self._is_counted.all():
-            weights = self._is_counted.astype(np.int32)
-            stage = stage._replace(chain=replace(stage.chain, weights=weights))
-        size = self._shape[1] * run_size(self.roles, edges_followed(design.wiring))
-        batched = Batched(stages.perform, (stage, links), size=size, shard=True)
-        seeds = self._seeds.reshape(*self._shape, 2)
-        counts = checked(*batched(stages.Runs(self._members, self._kinds(design), seeds)))
-        runs = counts.reshape(DRAWS, 2, -1, *counts.shape[-2:])[..., asked, :]
-        return Forecast(
-            self.ensemble.kernels.states,
+        """The forecast of a design, or else of the scenarios as they are."""
+        scenario, options, states = self.scenario, self._options, self.ensemble.kernels.states
+        counts = np.concatenate([part(design) for part in self._parts], axis=2)
+        is_of = np.equal.outer(options.options if options else states, states)
+        by_state = counts @ is_of.astype(float)
+        answered = by_state.sum(-1)
+        limits = np.array([limits_of(part.held, len(states)) for part in self._parts])
+        made = Forecast(
+            states,
             scenario.clock.label,
-            scenario.times,
-            scenario.u if callable(scenario.u) else design.u.squeeze().tolist(),
-            runs / self._is_counted.sum(),
-            self.ensemble.sampled,
-            self._limits,
-            is_open=(scenario.times > 0) | (scenario.start is None),
-            is_uncertain=self.ensemble.is_uncertain,
+            self._rising,
+            scenario.u
+            if callable(scenario.u)
+            else (design or Design.of(scenario)).u.squeeze().tolist(),
+            by_state / np.maximum(answered, 1)[..., None],
+            self._parts[0].sampled,
+            np.stack([limits[:, 0].min(0), limits[:, 1].max(0)]),
+            is_open=(self._rising > 0) | (scenario.start is None),
+            is_uncertain=self.ensemble.is_uncertain or options is not None,
         )
+        if options is None:
+            return made.at(self._asked)
+        made = replace(
+            made,
+            answered=answered / np.maximum(counts.sum(-1), 1),
+            leads=leads(counts[..., is_of.any(1)]),
+            check=options.check,
+            excess=options.excess,
+        )
+        return replace(made.at(self._asked[:-1]), logged=made.at(self._asked[-1:]))
 
     def note_extrapolation(self, design: Design | None = None) -> None:
-        note_unlike_the_log(self.ensemble.kernels, self.scenario, design)
-
-    def _kinds(self, design: Design) -> Int[np.ndarray, "member run agent"] | None:
-        kind = self.roles.kind
-        if kind.shape[:2] == (1, 1):
-            return None
-        changed = np.zeros(kind.shape[-1], np.int8)
-        changed[design.picked] = 1
-        if design.at_random:
-            changed = (self._turns < design.at_random).astype(np.int8)
-        return kind[changed, self._deals, np.arange(kind.shape[-1])]
-
-    @cached_property
-    def _turns(self) -> Int[np.ndarray, "member run agent"]:
-        return stages.turns(self.roles.eligible, self._deals.shape, self._generator())
-
-    @cached_property
-    def _limits(self) -> Float[np.ndarray, "2 state"]:
-        held = held_states(self.scenario, states := self.ensemble.kernels.states)[self._is_counted]
-        return limits_of(held, len(states))
-
-    def _generator(self) -> np.random.Generator:
-        return np.random.default_rng(self._stream.spawn(1)[0])
-
-    def _worth_listing(self, design: Design, links: stages.Links) -> Bool[np.ndarray, " degree"]:
-        """The degrees whose table costs less than the updates that it serves."""
-        scenario, (kinds, k) = self.scenario, self.roles.initial.held.shape
-        degrees, at_once = stages.degrees_of(scenario.clock), scenario.clock.at_once
-        agents = np.bincount(links.degree, minlength=len(degrees))
-        if design.wiring is not scenario.graph.wiring:
-            # Networks in a search must all share one compiled form.
-            agents = np.full(len(degrees), len(links.degree) / 4 * (not at_once))
-        # An update on its own takes several times as long as one row among many.
-        worth = agents * scenario.times.max() * self._shape[1] * (0.5 if at_once else 2)
-        return (degrees + 1.0) ** (k - 1) * kinds * len(design.u) <= worth
-
-
-AnyForecaster = Forecaster | OptionForecaster
-
-
-def forecaster_of(
-    ensemble: Ensemble, scenario: Scenario, roles: Roles, **effort: Unpack[Effort]
-) -> AnyForecaster:
-    """Over the real options if the kernel knows them. They were learnt in rounds."""
-    if ensemble.options is None or not scenario.clock.in_rounds:
-        return Forecaster(ensemble, scenario, roles, **effort)
-    held = roles.deals.change.get(STUBBORN)
-    return OptionForecaster(ensemble.kernels, ensemble.options, [scenario], held, **effort)
+        for scenario in self._scenarios:
+            note_unlike_the_log(self.ensemble.kernels, scenario, design)
 
 
 def by_equations(
@@ -177,45 +113,3 @@ def by_equations(
     curves = path.times, mean(path.shares), mean(path.theta), path.error
     about = path.states, path.clock, path.method, path.order
     return Trajectory(*about, *curves, True, {}, lambda: mean(path.by_class))
-
-
-def members_of(kernels: AbstractKernel, scenario: Scenario) -> BatchMember:
-    """A batch from an ensemble, with the scenario's start. Its u is left to the design."""
-    batch, start = kernels.batch_shape, scenario.start
-    first: np.ndarray | AbstractKernel
-    if start is not None:
-        # One that differs by class goes to the agents one by one, in place of this.
-        first = np.broadcast_to(np.atleast_2d(start)[0], (*batch, len(kernels.states)))
-    elif kernels.initial is not None:
-        first = given_draws(kernels.initial.bare())
-    else:
-        raise no_start(kernels.states)
-    return BatchMember(given_draws(kernels.bare()), np.zeros(batch), first)
-
-
-def stage_for(
-    ensemble: Ensemble,
-    scenario: Scenario,
-    roles: Roles,
-    control: Control,
-    is_listed: np.ndarray,
-    degree: np.ndarray,
-) -> stages.Stage:
-    drawn = getattr(ensemble.kernels, "draws", ())
-    return stages.stage_of(scenario, roles, control, drawn, is_listed, degree)
-
-
-def step_function(u: Float[np.ndarray, " piece"], until: float) -> stages.StepFunction:
-    return stages.StepFunction(u, piece_starts(len(u), until))
-
-
-def run_size(roles: Roles, edges: int) -> int:
-    """About how many numbers one run holds at once, for `Batched`."""
-    k = roles.initial.held.shape[1]
-    return (roles.kind.shape[-1] * k**2 + edges * k) // 8 + 1
-
-
-def checked(counts: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    if not sound.all():
-        raise SolverError(f"forecast failed: {OVERFLOW}")
-    return counts

@@ -10,6 +10,7 @@ from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.graphs.wiring import Wiring
 from meanfield.data.logs import Log
 from meanfield.data.tables.cells import label
+from meanfield.dynamics.extrapolation import check_amounts, note_dealing
 from meanfield.forecasting.roles import Deals
 from meanfield.inference.columns import holds_lists, is_amount, is_writable
 
@@ -47,7 +48,7 @@ def _traits_used(log: Log, rows: pd.DataFrame, wiring: Wiring) -> list[str]:
 def _logged_deals(log: Log, rows: pd.DataFrame, wiring: Wiring, traits: Sequence[str]) -> Deals:
     """The traits that the network lacks, in the combinations and shares that the log has."""
     for name in (name for name in traits if name in wiring.attributes):
-        check_values(wiring.attribute(name), rows[name], name)
+        _check_values(wiring.attribute(name), rows[name], name)
     lacking = [name for name in traits if name not in wiring.attributes]
     if not lacking:
         return Deals()
@@ -59,13 +60,6 @@ def _logged_deals(log: Log, rows: pd.DataFrame, wiring: Wiring, traits: Sequence
         ]
     shares = agents.astype(object).value_counts(normalize=True, sort=False)
     return Deals(tuple(shares.index.to_frame().to_dict("records")), tuple(shares))
-
-
-def note_dealing(lacking: Sequence[str]) -> None:
-    notice(
-        f"The graph's nodes have no {listing(lacking)}, which is dealt at random in the log's "
-        "proportions. Who has what can matter greatly: set the attribute to forecast one placement."
-    )
 
 
 def _traits_by_agent(log: Log, rows: pd.DataFrame, traits: list[str]) -> pd.DataFrame:
@@ -129,19 +123,9 @@ def _note_ignored(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
         )
 
 
-def check_values(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
+def _check_values(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
     if is_amount(logged):
-        numbers = pd.to_numeric(on_nodes, errors="coerce")
-        if numbers.isna().any():
-            raise InputError(
-                f'some nodes have {name} "{on_nodes[numbers.isna()].iloc[0]}", but in the log it '
-                "is a number. Give them numbers."
-            )
-        if numbers.min() < logged.min() or numbers.max() > logged.max():
-            notice(
-                f'This is extrapolation outside the fitted range: "{name}" goes beyond the '
-                f"{logged.min():g} to {logged.max():g} of the log."
-            )
+        check_amounts(on_nodes, logged, name)
         return
     known = [label(value) for value in logged.unique()]
     for value in map(label, on_nodes.unique()):

@@ -13,6 +13,7 @@ from meanfield.data.clocks import Clock
 from meanfield.data.logs import Log
 from meanfield.data.notices import ignoring
 from meanfield.dynamics.solve import solve_scenario
+from meanfield.forecasting.designs import Effort
 from meanfield.forecasting.forecast import ForecastRequest, forecast_log
 from meanfield.forecasting.past import CutRun
 from meanfield.inference.default_terms import intercepts
@@ -49,7 +50,7 @@ def paper_logit(case: CutRun, seed: int) -> BacktestPrediction:
 def best(case: CutRun, seed: int) -> BacktestPrediction:
     """`forecast`, as it is."""
     request = ForecastRequest([case.wiring], case.times, case.u, case.start, None, case.stubborn)
-    made = forecast_log(case.seen, request._replace(elapsed=int(case.now)), seed=seed)
+    made = forecast_log(case.seen, request._replace(elapsed=int(case.now)), Effort(seed=seed))
     return BacktestPrediction(made.shares, made.band())
 
 

@@ -1,6 +1,6 @@
 """A forecast, whoever made it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
@@ -256,15 +256,6 @@ class Forecast:
         if outcome == "plurality" or self.missing.any():
             limits = np.broadcast_to(np.arange(2.0)[:, None, None], limits.shape)
         return _outcome("majority" if outcome == "plurality" else outcome, limits)
-
-
-def joined(forecasts: Sequence[Forecast]) -> Forecast:
-    """The forecast for one of several networks, from as many runs of each."""
-    limits = np.array([one.limits for one in forecasts])
-    runs = np.concatenate([one.runs for one in forecasts], axis=2)
-    return replace(
-        forecasts[0], runs=runs, limits=np.stack([limits[:, 0].min(0), limits[:, 1].max(0)])
-    )
 
 
 def check_in_words(check: pd.DataFrame | None, state: str) -> str:

@@ -43,7 +43,7 @@ class Deals:
 
     def evenly(self, wiring: Wiring) -> Wiring:
         """One deal, for equations, with each profile spread evenly over hubs and leaves."""
-        known = attributes_of(wiring)
+        known = wiring.node_table
         is_lacking = known.reindex(columns=[*self.profiles[0]]).isna().any(axis=1).to_numpy()
         by_listeners = np.argsort(-wiring.out_degree, kind="stable")
         lacking = by_listeners[is_lacking[by_listeners]]
@@ -75,7 +75,7 @@ class Roles(NamedTuple):
 def cast(kernel: AbstractKernel, scenario: Scenario, deals: Deals) -> Roles:
     """The roles of a scenario's agents, under a kernel's rules for moving and answering first."""
     (wiring, classes, free, _), rules = scenario.graph, rules_used(kernel, scenario.start)
-    known, held = attributes_of(wiring), np.array(scenario.population.stubborn, object)[classes]
+    known, held = wiring.node_table, np.array(scenario.population.stubborn, object)[classes]
     dealt = [_dealt(known, profile) for profile in deals.profiles]
     read = traits_read(rules, replace(wiring, attributes=dealt[0]))
     _require_read(deals.change, read)
@@ -101,10 +101,6 @@ def cast(kernel: AbstractKernel, scenario: Scenario, deals: Deals) -> Roles:
 def rules_used(kernel: AbstractKernel, start: object) -> tuple[AbstractKernel | None, ...]:
     """The rule for moving, and that for first answers unless there is a start."""
     return kernel, kernel.initial if start is None else None
-
-
-def attributes_of(wiring: Wiring) -> pd.DataFrame:
-    return wiring.attributes.reindex(range(len(wiring.agents)))
 
 
 def _dealt(known: pd.DataFrame, profile: Profile) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from meanfield.dynamics.process.runs import run_chain
 from meanfield.dynamics.scenario import Scenario
 from meanfield.dynamics.setting import BatchMember
 from meanfield.forecasting.roles import Roles
+from meanfield.stats.orders import shuffled
 
 MOST_LISTED = 16
 
@@ -116,18 +117,8 @@ def deal(
     if len(roles.deals.shares) == 1:
         return np.broadcast_to(0, whole)
     is_dealt = (roles.kind[0] != roles.kind[0, 0]).any(0)
-    ranks = (turns(is_dealt, whole, rng) + rng.random((*shape, 1))) / max(is_dealt.sum(), 1)
+    ranks = (shuffled(is_dealt, whole, rng) + rng.random((*shape, 1))) / max(is_dealt.sum(), 1)
     return np.searchsorted(np.cumsum(roles.deals.shares)[:-1], ranks, side="right")
-
-
-def turns(is_among: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Each run's own order of some agents. The rest come after them."""
-    order = np.full(shape, shape[-1], np.int32)
-    count = int(is_among.sum())
-    order[..., is_among] = rng.permuted(
-        np.broadcast_to(np.arange(count), (*shape[:-1], count)), axis=-1
-    )
-    return order
 
 
 def perform(

@@ -189,6 +189,7 @@ def utilities(
     by_option = tables.pulls_to.reshape(*tables.pulls_to.shape, *[1] * (conditions.ndim - 1))
     by_question = [stay, share, *[0] * (len(pulls) - 2)]
     each = zip(pulls, strengths, slopes, by_question, by_option, strict=True)
-    pulled = [pull * strength * (a + b + own) for pull, strength, a, b, own in each]
+    moves = conditions[0]
+    pulled = [pull * strength * (a + moves * (b + own)) for pull, strength, a, b, own in each]
     intercepts = xp.tensordot(tables.intercepts, conditions, 1)
-    return reduce(add, pulled, intercepts + first + conditions[0] * (moved - first))
+    return reduce(add, pulled, intercepts + first + moves * (moved - first))

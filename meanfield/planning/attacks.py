@@ -13,7 +13,7 @@ from meanfield.data.graphs.wiring import Graph
 from meanfield.dynamics.arguments import Start
 from meanfield.forecasting.dealing import as_change
 from meanfield.forecasting.designs import Design
-from meanfield.forecasting.forecaster import AnyForecaster
+from meanfield.forecasting.forecaster import Forecaster
 from meanfield.forecasting.roles import Profile
 from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.choosing import HEATS, REPORT, first_at_each_end
@@ -250,7 +250,7 @@ class _Attacks:
         return tried, counts
 
     @cached_property
-    def _search(self) -> tuple[Surrogate, AnyForecaster]:
+    def _search(self) -> tuple[Surrogate, Forecaster]:
         return Surrogate(self._problem, self._steady), self._problem.forecaster(HEATS, effort=1 / 4)
 
 

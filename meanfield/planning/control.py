@@ -13,7 +13,7 @@ from meanfield.data.graphs.wiring import Graph
 from meanfield.dynamics.arguments import Numbers, Start, as_grid
 from meanfield.dynamics.extrapolation import counted_by_u, fitted_range
 from meanfield.forecasting.designs import Design
-from meanfield.forecasting.forecaster import AnyForecaster
+from meanfield.forecasting.forecaster import Forecaster
 from meanfield.forecasting.result import Forecast
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.coefficients import AbstractLogit
@@ -143,9 +143,7 @@ def _steps(kernel: AbstractKernel) -> list[float]:
     return sorted(low for low, _ in spans) if all(low == high for low, high in spans) else []
 
 
-def follow(
-    forecaster: AnyForecaster, path: SchedulePath, target: float, probability: float
-) -> Reach:
+def follow(forecaster: Forecaster, path: SchedulePath, target: float, probability: float) -> Reach:
     """Find the first schedule of a path that reaches the target often enough."""
 
     @cache

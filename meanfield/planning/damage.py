@@ -14,8 +14,8 @@ from meanfield.dynamics.process.exact import (
     is_exchangeable,
 )
 from meanfield.forecasting.designs import Design
-from meanfield.forecasting.forecaster import members_of
 from meanfield.forecasting.result import Forecast
+from meanfield.forecasting.state_runs import members_of
 from meanfield.planning.estimates import LEVEL, Estimate
 from meanfield.planning.problem import Problem
 from meanfield.planning.subsets import most_heard

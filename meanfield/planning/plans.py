@@ -10,7 +10,7 @@ import pandas as pd
 from meanfield.data.errors import listing
 from meanfield.dynamics.extrapolation import at_u
 from meanfield.forecasting.designs import Design
-from meanfield.forecasting.forecaster import AnyForecaster
+from meanfield.forecasting.forecaster import Forecaster
 from meanfield.forecasting.result import Forecast, check_in_words
 from meanfield.planning.estimates import LEVEL, Estimate, chance, estimate
 from meanfield.planning.problem import Problem
@@ -32,7 +32,7 @@ class PlanArm(NamedTuple):
     figures: Mapping[str, float]
 
 
-def arm(problem: Problem, forecaster: AnyForecaster, design: Design, **figures: float) -> PlanArm:
+def arm(problem: Problem, forecaster: Forecaster, design: Design, **figures: float) -> PlanArm:
     """Run a design that a plan will report."""
     forecaster.note_extrapolation(design)
     return PlanArm(problem, design, forecaster(design), figures)

@@ -19,14 +19,16 @@ from meanfield.dynamics.extrapolation import counted_by_u, usual_u
 from meanfield.dynamics.scenario import Scenario, no_start
 from meanfield.dynamics.setting import BatchMember
 from meanfield.dynamics.stubborn import Stubborn
-from meanfield.forecasting.dealing import Mixes, as_searchable, usual_deals, with_option_traits
-from meanfield.forecasting.designs import Design, piece_starts
+from meanfield.forecasting.dealing import Mixes, usual_deals
+from meanfield.forecasting.designs import Design, Effort, piece_starts
 from meanfield.forecasting.forecast import scenario_of, wiring_of
-from meanfield.forecasting.forecaster import AnyForecaster, forecaster_of, members_of
+from meanfield.forecasting.forecaster import Forecaster
 from meanfield.forecasting.roles import Profile, Roles, cast
+from meanfield.forecasting.state_runs import members_of
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.ensemble import Ensemble
 from meanfield.kernels.tracing import is_staged
+from meanfield.planning.option_traits import with_guide, with_option_traits
 
 _LONGEST, _MOST_TIMES, _MOST_DEALS = 1000, 40, 24
 
@@ -82,8 +84,8 @@ class Problem:
         if not 0 < (until := one_number(until, "until")) <= _LONGEST:
             raise InputError(f"until is {until:g}. Give a time above 0 and up to {_LONGEST:,}.")
         clock, stubborn = options.get("clock"), options.get("stubborn")
-        change = change and as_searchable(kernel, change)
-        wiring, mixes = with_option_traits(kernel, wiring, options.get("traits"))
+        kernel, change = with_guide(kernel, change or {})
+        wiring, mixes = with_option_traits(kernel, wiring, options.get("traits"), change)
         scenario = scenario_of(kernel, wiring, start, 0.0, None, clock, stubborn)
         if scenario.clock.in_rounds and until % 1:
             raise InputError(f"until is {until:g}. On the rounds clock, give a whole number.")
@@ -107,21 +109,14 @@ class Problem:
 
     def forecaster(
         self, stream: int, effort: float = 1.0, *, every_round: bool = False
-    ) -> AnyForecaster:
+    ) -> Forecaster:
         """One that keeps the shares at a few dozen times, or after every round."""
         step = 1 if every_round else np.ceil(self.until / _MOST_TIMES)
         scenario = replace(
             self.scenario, times=np.append(np.arange(0, self.until, step), self.until)
         )
-        return forecaster_of(
-            self.ensemble,
-            scenario,
-            self.roles,
-            replicas=self.replicas,
-            seed=self.seed,
-            stream=stream,
-            effort=effort,
-        )
+        runs = Effort(self.replicas, self.seed, stream, effort)
+        return Forecaster(self.ensemble, [scenario], [self.roles.deals], runs)
 
     def typical(self, most: int) -> BatchMember:
         """A few equally likely kernels, by which to search."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 import numpy as np
 import pandas as pd
 
-from meanfield.data.errors import InputError, at_most
+from meanfield.data.errors import InputError, at_most, one_of
 from meanfield.data.graphs.wiring import Graph
-from meanfield.data.measures import MEASURES, check_measure
+from meanfield.data.measures import VOTES
 from meanfield.data.notices import once_each
 from meanfield.dynamics.arguments import Start, as_whole
 from meanfield.kernels.base import AbstractKernel
@@ -61,15 +61,14 @@ class Size(AbstractPlan):
         if self.reached:
             return self._at_u(f"pay for {self._option(PLAN)}.")
         best = self._at_u(f"the best is {self._option(PLAN)}.")
-        what = MEASURES[self.measure]
+        what = VOTES[self.measure]
         return f"Out of reach: nothing affordable brings {what} to the target. {best}"
 
     def _comparison(self) -> str:
         if self.arms[PLAN] is self.arms[LARGEST]:
             return "Nothing affordable costs more."
         return (
-            f"Against {self._option(LARGEST)}, {MEASURES[self.measure]} changes by "
-            f"{self.gain:+.3f}."
+            f"Against {self._option(LARGEST)}, {VOTES[self.measure]} changes by {self.gain:+.3f}."
         )
 
     def _option(self, name: str) -> str:
@@ -100,14 +99,14 @@ def size(
         kernel, start, u, **options: As in `place`.
         graphs: The networks to compare. A number stands for so many who all hear each other.
         until: The most rounds to consider.
-        measure: `"majority"`, the chance that more than half end in the first state, or
-            `"share"`, their mean share.
+        measure: `"majority"`, the chance that more than half end in the first state,
+            `"plurality"`, that it has more votes than any other answer, or `"share"`, its mean.
         target: The measure that is good enough.
         slack: Without a target, how far below the best is as good.
         budget: The most that one run may cost.
         prices: As in `wire`. If there are none, the cost is the number of model calls.
     """
-    check_measure(measure)
+    one_of(measure, VOTES, "measure")
     graphs = graphs.tolist() if hasattr(graphs, "tolist") else graphs
     if not isinstance(graphs, list | tuple | range):
         raise InputError("graphs must be a list of networks or of sizes, such as [3, 5, 9].")

@@ -10,7 +10,7 @@ from meanfield.data.graphs.wiring import Wiring
 from meanfield.dynamics.batches import Batched
 from meanfield.forecasting import stages
 from meanfield.forecasting.designs import Design
-from meanfield.forecasting.forecaster import checked, run_size, stage_for, step_function
+from meanfield.forecasting.state_runs import checked, run_size, stage_for, step_function
 from meanfield.planning.problem import Problem
 
 _KERNELS, _RUNS, _ROWS = 8, 256, 2000

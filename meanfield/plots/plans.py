@@ -93,7 +93,7 @@ def plot_options(
         ax.fill_between(rows["cost"], *band, color=line.get_color(), alpha=0.15, linewidth=0)
     chosen = options[options["chosen"]]
     ax.scatter(chosen["cost"], chosen[measure], 160, c="none", edgecolors="black", label="plan")
-    name = "Chance of a right majority" if measure == "majority" else "Mean share"
+    name = "Mean share" if measure == "share" else f"Chance of a right {measure}"
     ax.set(xlabel=f"{unit.capitalize()} in one run", ylabel=name)
     is_wide = options["cost"].max() > 300 * options["cost"].min()
     logarithmic(ax, (1,) if is_wide else (1, 2, 5))

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from meanfield.data.logs import Log
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.population import attributes_read
+from meanfield.forecasting.designs import Effort
 from meanfield.forecasting.forecast import forecast_scenarios
 from meanfield.forecasting.forecaster import by_equations
 from meanfield.forecasting.past import CutRun, cut, with_classes
@@ -115,7 +116,7 @@ def forecast_runs(
             path = by_equations(typical, scenario, "per-agent", 1e-3)
         else:
             path = by_equations(typical, run.by_class(fitted), "auto", 1e-4)
-        made = forecast_scenarios(draws, [scenario], [Deals()], replicas=replicas)
+        made = forecast_scenarios(draws, [scenario], [Deals()], Effort(replicas))
         yield ScoredRun.of(run.run, run.observed, path.shares, made)
 
 

@@ -22,7 +22,7 @@ from meanfield.dynamics.process.exact import (
 )
 from meanfield.dynamics.scenario import AgentGraph, Scenario
 from meanfield.dynamics.setting import Setting
-from meanfield.dynamics.simulate import simulate_scenario
+from meanfield.dynamics.simulate import simulate_scenario, slowness
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.coefficients import AbstractLogit
 from meanfield.steady.minority import is_minority, state_of
@@ -78,14 +78,14 @@ class SweptProcess:
 
     @property
     def work(self) -> float:
-        """The updates of agents in one call of `trials`."""
-        return self._runs_per_call * self.agents * self.until
+        """What one call of `trials` costs, in updates of agents."""
+        return self._runs_per_call * self._run_work
 
     @cached_property
     def is_exact(self) -> bool:
         """Whether the chain of counts applies, and is about as quick as runs."""
         graph = self.scenario.graph
-        if not is_exchangeable(self.kernel, self.scenario):
+        if not is_exchangeable(self._at(0.0, 0, seed=0)[0], self.scenario):
             return False
         # A minority taken from several classes would itself be random.
         if self._minority and len(np.unique(graph.classes[graph.free])) > 1:
@@ -153,9 +153,9 @@ class SweptProcess:
             picked = np.random.default_rng(seed).permutation(np.flatnonzero(graph.free))[:size]
             scenario = _with_held(scenario, picked, self._minority, self.states)
         start, u = np.eye(len(self.states))[1 - to], np.array(values.pop("u"), float)
-        kernel = self.kernel.bare() if self.draw is None else take(self.kernel.bare(), self.draw)
+        kernel = self.kernel if self.draw is None else take(self.kernel.bare(), self.draw)
         if values and isinstance(kernel, AbstractLogit):
-            kernel = kernel.replace(values)
+            kernel = kernel.bare().replace(values)
         return kernel, replace(scenario, start=start, u=u)
 
     @cached_property
@@ -169,10 +169,14 @@ class SweptProcess:
         return bool(self._minority) and not are_alike
 
     @cached_property
+    def _run_work(self) -> float:
+        return self.agents * self.until * slowness(*self._at(0.0, 0, seed=0))
+
+    @cached_property
     def _runs_per_call(self) -> int:
         if self._sets_differ:
             return _FEWEST_RUNS
-        runs = np.clip(_UPDATES_PER_CALL / (self.agents * self.until), _FEWEST_RUNS, _MOST_RUNS)
+        runs = np.clip(_UPDATES_PER_CALL / self._run_work, _FEWEST_RUNS, _MOST_RUNS)
         return 2 ** int(np.log2(runs))
 
 

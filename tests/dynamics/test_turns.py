@@ -86,3 +86,29 @@ def test_the_simulator_takes_turns_in_the_graphs_order(name):
     runs = mf.simulate(kernel, GRAPHS[name], start, range(4), u=u, clock="turns", replicas=8000)
     expected = enumerated(GRAPHS[name], [0, 1, 1, 1], 3, u)
     np.testing.assert_allclose(runs.shares[..., 0].mean(0), expected, atol=0.015)
+
+
+def test_solve_answers_by_the_process_and_says_when_it_cannot():
+    kernel = mf.Logit(STATES, {"stay": 1.0, "share": 3.0, "to=T": 0.4}, clock="turns")
+    population = mf.Population.from_graph(PATH)
+    path = mf.solve(kernel, population, "H", range(4))
+    assert path.shares[:, 0] == pytest.approx(enumerated(PATH, [1] * 4, 3), abs=path.error)
+    with pytest.warns(mf.Notice, match="speak at once"):
+        assert mf.solve(kernel, population, "H", range(4), closure="pair").clock == "rounds"
+
+
+@pytest.mark.filterwarnings("ignore::meanfield.Notice")
+def test_a_round_robin_is_fitted_and_forecast_as_one():
+    table = chats(GRAPHS["complete"], 250, 3).drop(columns="heard").assign(truth="T")
+    fit = mf.fit(read(table, "complete"))
+    for term, truth in {"stay": 1.0, "share": 3.0}.items():
+        assert abs(fit.kernel.coefficients[term] - truth) < 3 * fit.summary().loc[term, "std_error"]
+    ring = nx.empty_graph(6, nx.DiGraph)
+    ring.add_edges_from(((i + step) % 6, i) for i in range(6) for step in (-1, 2, 3))
+    for graph in (GRAPHS["complete"], ring):
+        first = [1, 1, 0, 0, 0, 1][: len(graph)]
+        start = {agent: STATES[state] for agent, state in enumerate(first)}
+        made = mf.forecast(fit, graph, range(3), start=start, replicas=4096)
+        assert made.clock == "turns"
+        assert made.shares[:, 0] == pytest.approx(enumerated(graph, first, 2), abs=0.06)
+    assert made.check["predicted"].to_numpy() == pytest.approx(made.check["observed"], abs=0.04)

@@ -117,16 +117,55 @@ def test_differences_have_intervals_of_their_own(scattered):
     assert own == pytest.approx(five.interval("shares")[..., 0], abs=0.01)
 
 
-def test_agents_who_reconsider_once_are_paid_for_one_round():
-    def run(runs, agents, rounds):
+def test_a_plan_can_aim_for_a_plurality(scattered):
+    _, fit = scattered
+    plan = mf.planning.size(fit.kernel, [9], until=1, measure="plurality", replicas=4096)
+    made = mf.forecast(fit, 9, [0, 1], replicas=4096)
+    assert plan.options["plurality"].to_numpy() == pytest.approx(made.plurality, abs=0.02)
+
+
+def test_the_simulator_and_solve_run_the_real_options(scattered):
+    """Over states all wrong answers would be allies, and far fewer agents would end right."""
+    run, fit = scattered
+    truth, graph = (run(4000, 15, seed=1)[::3] == 0).mean((1, 2)), nx.complete_graph(15)
+    runs = mf.simulate(fit.kernel, graph, None, [0, 3], replicas=2000)
+    assert runs.shares[..., 0].mean(0) == pytest.approx(truth, abs=0.05)
+    path = mf.solve(fit.kernel, mf.Population.from_graph(graph), None, [0, 3], u=[0, 0])
+    assert path.method == "simulation"
+    assert path.shares[1, :, 0] == pytest.approx(truth, abs=0.05)
+    assert path.by_class[:, :, 0] == pytest.approx(path.shares)
+
+
+def test_agents_who_reconsider_once_are_paid_for_one_round_and_never_flip():
+    def run(runs, agents, rounds, held=0):
         def move(t, own, _):
             return 0.5 * own + 2 * share(own) + [0.6, 0] if t == 1 else 50 * own
 
-        return debates(runs, agents, move, rounds=rounds)
+        return debates(runs, agents, move, (1, 1e-9) if held else (0.5, 0.5), rounds, held=held)
 
-    plan = mf.planning.size(mf.fit(log_of(run(250, 5, 3))).kernel, [5], until=5, measure="share")
+    kernel = mf.fit(log_of(run(250, 5, 3))).kernel
+    plan = mf.planning.size(kernel, [5], until=5, measure="share")
     assert plan.rounds == 1
     assert plan.share.value == pytest.approx((run(20_000, 5, 1)[1] == 0).mean(), abs=0.04)
+
+    population = mf.Population.from_graph(nx.complete_graph(20))
+    found = mf.sweep(kernel, population, over={"stubborn=H": [0, 0.5]}, until=6)
+    flipped = [((run(2000, 20, 1, held)[1] == 1).sum(1) > 10).mean() for held in range(1, 11)]
+    assert 20 * found.flips.down == pytest.approx(1 + np.searchsorted(flipped, 0.5), abs=1)
+
+
+def test_a_plan_places_a_trait_that_only_the_options_read():
+    def move(is_strong):
+        return lambda t, own, _: own + 3 * share(own) + np.multiply.outer(is_strong, [2.5, 0])
+
+    is_strong = np.arange(5) < 2
+    said = debates(200, 5, move(is_strong), (0.3, 0.7))
+    kernel = mf.fit(log_of(said, model=np.where(is_strong, "big", "small"))).kernel
+    options = {"trait": {"model": "big"}, "until": 3, "replicas": 2048}
+    assert mf.planning.place(kernel, nx.star_graph(5), k=1, **options).agents == [0]
+    plan = mf.planning.place(kernel, 5, k=4, **options)
+    truth = debates(10_000, 5, move(np.arange(5) < 4), (0.3, 0.7))[3]
+    assert plan.share.value == pytest.approx((truth == 0).mean(), abs=0.05)
 
 
 def test_missing_answers_are_an_outcome_of_their_own():
@@ -232,7 +271,7 @@ def test_bad_arguments_are_named(scattered, arguments, message):
 
 
 def test_the_same_over_states_alone():
-    """A table of transitions has no options, so the other forecaster answers."""
+    """A table of transitions has no options, so its runs are over states."""
     said = debates(150, 5, lambda t, own, _: own + 2 * share(own), (0.7, 0.3))
     log = mf.read_log(log_of(said).to_frame().drop(columns="question", errors="ignore"))
     fit, nodes = mf.fit(log), pd.DataFrame({"node": range(6), "side": [*"bggggg"]})

@@ -46,6 +46,11 @@ class Wiring:
         return self.edges == len(self.agents) * (len(self.agents) - 1)
 
     @property
+    def node_table(self) -> pd.DataFrame:
+        """`attributes`, with a row for each agent even if there are none."""
+        return self.attributes.reindex(range(len(self.agents)))
+
+    @property
     def in_degree(self) -> np.ndarray:
         return np.diff(self.first)
 

@@ -1,5 +1,6 @@
 """An answers table as arrays: the option that each agent chose in each round."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -21,7 +22,7 @@ MISSING = "missing"
 # The wrong answers that are told apart in one question, over which any rarer ones are spread; and
 # the most that a question can have, if agents hardly ever hit on the same one.
 _TOLD_APART, _MOST_WRONG = 9, 21
-_MOST_STATES, _MOST_TURNS = 23, 50_000_000
+_MOST_STATES, _MOST_TURNS, _LONGEST_CHAT = 23, 50_000_000, 500
 _COUNT = "options"
 
 
@@ -59,6 +60,17 @@ class Networks(NamedTuple):
     def among(self, agents: Int[np.ndarray, " agent"]) -> "Networks":
         return Networks(self.edges[agents][:, agents], self.members[:, agents])
 
+    def stages(self, clock: Clock) -> list[np.ndarray | slice]:
+        """Those who can answer together. In turns, each waits for all before it whom it meets."""
+        if clock.at_once:
+            return [np.s_[:]]
+        stage, (runs, agents) = np.zeros(self.edges.shape[0], int), self.members.nonzero()
+        stage[agents] = pd.Series(agents).groupby(runs).rank().to_numpy(int) - 1
+        earlier, later = np.sort(self.edges.nonzero(), axis=0)
+        while (is_early := stage[later] <= stage[earlier]).any():
+            np.maximum.at(stage, later[is_early], stage[earlier[is_early]] + 1)
+        return [*pd.Series(stage).groupby(stage).indices.values()]
+
 
 @dataclass(frozen=True, eq=False)
 class AnswerPanel:
@@ -67,6 +79,7 @@ class AnswerPanel:
     Attributes:
         options: The state of each option. The last is `MISSING` if some answers are.
         said: Each agent's option, or −1 where it had no turn.
+        spoken: The round of each answer, or in turns how many its run had had before it.
         agents: `run` and `question`, counted from 0, and the traits that are fixed for each agent.
         offered: Which options each question has.
         changing: The traits that are not fixed for each agent.
@@ -74,7 +87,9 @@ class AnswerPanel:
     """
 
     options: tuple[str, ...]
+    clock: Clock
     said: Int[np.ndarray, "round agent"]
+    spoken: Int[np.ndarray, "round agent"]
     u: Float[np.ndarray, "round agent"] | None
     agents: pd.DataFrame
     questions: list[str]
@@ -83,13 +98,24 @@ class AnswerPanel:
     changing: list[str]
     has_scripted: bool
 
+    def steps(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rounds and agents of the answers that did not hear each other, in their order."""
+        size = self.said.shape[1]
+        for step in range(self.spoken.max() + 1):
+            is_whole = self.clock.at_once
+            yield (
+                (np.full(size, step), np.arange(size))
+                if is_whole
+                else (self.spoken == step).nonzero()
+            )
+
 
 def panel_of(log: Log) -> AnswerPanel | None:
     """None unless the log is a plain table of answers, made in rounds on a known network."""
-    rows, states = log._rows, log.states
+    rows, states, clock = log._rows, log.states, Clock.of(log.clock)
     is_plain = not any(c == "weight" or c.endswith("]") or c == f"p_{states[0]}" for c in rows)
     is_table = log.manifest is None and {"answer", "round", "agent", "time"} <= set(rows)
-    if not (is_table and is_plain and Clock.of(log.clock).at_once) or log._network is None:
+    if not (is_table and is_plain and clock.in_rounds) or log._network is None:
         return None
     if MISSING in states or len(states) > _MOST_STATES:
         return None
@@ -99,6 +125,10 @@ def panel_of(log: Log) -> AnswerPanel | None:
     time, (question, questions) = rows["time"].to_numpy(int), pd.factorize(asked)
     shape = time.max() + 1, len(firsts)
     if shape[0] * shape[1] > _MOST_TURNS or (question != question[firsts][agent]).any():
+        return None
+    spoken = np.full(shape, -1, np.int32)
+    spoken[time, agent] = time if clock.at_once else rows.groupby("run").cumcount()
+    if clock.in_order and spoken.max() >= _LONGEST_CHAT:
         return None
 
     options, option, offered = _options(rows, states, question)
@@ -115,7 +145,8 @@ def panel_of(log: Log) -> AnswerPanel | None:
     traits = {name: _as_trait(agents[name]) for name in fixed}
     agents = pd.DataFrame({"run": run, "question": question[firsts], **traits})
     about = [name for name in names if name not in fixed], log._has_scripted
-    return AnswerPanel(options, said, u, agents, questions.tolist(), offered, networks, *about)
+    answers = options, clock, said, spoken, u
+    return AnswerPanel(*answers, agents, questions.tolist(), offered, networks, *about)
 
 
 def _options(

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,11 @@ def label(value: object) -> str:
         return str(int(value))
     text = str(value).strip()
     return text if text.isascii() else unicodedata.normalize("NFC", _HALF.sub("\ufffd", text))
+
+
+def parsed(value: object) -> Hashable:
+    """As a table's cell is read: a number or a flag if it is one, and else text."""
+    return as_values(pd.Series([label(value)])).tolist()[0]
 
 
 def as_labels(column: pd.Series) -> pd.Series:

@@ -10,17 +10,18 @@ from functools import partial
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
 from meanfield.data.errors import notice
-from meanfield.data.notices import ignoring
+from meanfield.data.notices import ignoring, once_each
 from meanfield.dynamics.accuracy import OVERFLOW, report_failures
 from meanfield.dynamics.arguments import check_kept, check_runs
+from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.process.exact import exact_by_class
 from meanfield.dynamics.scenario import Scenario
 from meanfield.dynamics.setting import Setting, parameters_of
-from meanfield.dynamics.simulate import ProcessMeans, process_means
+from meanfield.dynamics.simulate import ProcessMeans, process_means, slowness
 from meanfield.dynamics.trajectory import Trajectory, arranged
 from meanfield.kernels.base import AbstractKernel
 
@@ -63,8 +64,7 @@ def checked(
         shown = solved(replace(scenario, times=np.append(rising[rising < horizon], horizon)))
     apart, noise = _difference(kernel, scenario, shown)
     if (apart + 2 * noise).max() > AGREEMENT:
-        check_runs(members * _FEWEST_RUNS, len(scenario.graph.classes), rising[-1])
-        return _simulated(kernel, scenario, path, members)
+        return simulated(kernel, scenario, np.asarray(path.solved), path.failures, path.order)
     return replace(path, error=path.error + float((apart + _COVERED * noise).max()))
 
 
@@ -126,29 +126,31 @@ def _spanning(
     return np.array(chosen)
 
 
-def _simulated(
-    kernel: AbstractKernel, scenario: Scenario, path: Trajectory, members: int
+def simulated(
+    kernel: AbstractKernel,
+    scenario: Scenario,
+    solved: Bool[np.ndarray, " *member"],
+    failures: dict[int, str],
+    order: Order = "exact",
 ) -> Trajectory:
-    is_batch, found = path.shares.ndim == 3, _precise_means(kernel, scenario, members)
-    failed = ~(found.sound & path.solved)
-    overflowed = dict.fromkeys(np.flatnonzero(~found.sound & path.solved).tolist(), OVERFLOW)
-    failures = path.failures | report_failures("solve", overflowed, members)
+    """The means of runs, for the members that have not failed already."""
+    is_batch, members = solved.ndim > 0, solved.size
+    check_runs(members * _FEWEST_RUNS, len(scenario.graph.classes), scenario.times.max())
+    with once_each():
+        found = _precise_means(kernel, scenario, members)
+    failed = ~(found.sound & solved)
+    overflowed = dict.fromkeys(np.flatnonzero(~found.sound & solved).tolist(), OVERFLOW)
+    failures = failures | report_failures("solve", overflowed, members)
     if 2 * (noise := float(found.error[~failed].max())) > AGREEMENT:
         notice(
             f"The process answered, and with the runs that could be afforded its means may be "
             f"{2 * noise:.2f} off. For more runs, use simulate."
         )
     finish = partial(arranged, scenario.rising[1], failed, is_batch)
-    return replace(
-        path,
-        method="simulation",
-        shares=finish(found.shares),
-        theta=finish(found.theta),
-        error=_COVERED * noise,
-        solved=~failed if is_batch else True,
-        failures=failures,
-        _by_class=partial(_by_class, kernel, scenario, members, finish),
-    )
+    about = kernel.states, scenario.clock.label, "simulation", order, scenario.times
+    curves = finish(found.shares), finish(found.theta), _COVERED * noise
+    by_class = partial(_by_class, kernel, scenario, members, finish)
+    return Trajectory(*about, *curves, ~failed if is_batch else True, failures, by_class)
 
 
 def _by_class(
@@ -157,7 +159,8 @@ def _by_class(
     """From the same runs, made again. Counting each class would slow every forecast."""
     sizes = {"times": len(scenario.times), "classes": len(scenario.population)}
     check_kept(kernels=members, **sizes, states=len(kernel.states))
-    return finish(_precise_means(kernel, scenario, members, by_class=True).by_class)
+    with ignoring():
+        return finish(_precise_means(kernel, scenario, members, by_class=True).by_class)
 
 
 def _precise_means(
@@ -165,7 +168,9 @@ def _precise_means(
 ) -> ProcessMeans:
     """From a few runs of each member, and then more of those whose runs differ much."""
     kept = len(scenario.times) * len(scenario.population) * len(kernel.states)
-    affordable = _ANSWER_WORK / (_work(scenario, scenario.times.max()) + 100 * kept)
+    affordable = _ANSWER_WORK / (
+        slowness(kernel, scenario) * _work(scenario, scenario.times.max()) + 100 * kept
+    )
     runs = int(np.clip(affordable // (2 * members), _FEWEST_RUNS, _FIRST_RUNS))
     found = process_means(kernel, scenario, runs, 1, by_class=by_class)
     worst = np.where(found.sound, found.error.max((1, 2)), 0)

@@ -163,7 +163,9 @@ def is_exchangeable(kernel: AbstractKernel, scenario: Scenario) -> bool:
     """Whether all hear each other under a constant u, and agents of one class respond alike."""
     if scenario.is_traced or scenario.agents is None or callable(scenario.u):
         return False
-    are_alike = not (isinstance(kernel, Mixed) or scenario.clock.in_order)
+    are_alike = not (
+        isinstance(kernel, Mixed) or scenario.clock.in_order or scenario.options_of(kernel)
+    )
     return scenario.agents.wiring.is_complete and are_alike
 
 

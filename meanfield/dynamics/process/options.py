@@ -1,16 +1,18 @@
-"""Runs of agents who choose among real options, in rounds.
+"""Runs of agents who choose among real options, in rounds or in turns.
 
 These are NumPy's: a list of networks is one sparse matrix, of a new shape in every call.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from itertools import count
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from meanfield.data.logs.panel import Networks
+from meanfield.dynamics.arguments import as_numbers
+from meanfield.dynamics.controls import control_at
 from meanfield.kernels.choice import probabilities
 from meanfield.kernels.option_terms import Turn, utilities
 from meanfield.kernels.options import OptionLogit
@@ -21,6 +23,7 @@ class RunAgents(NamedTuple):
     """The agents of many runs.
 
     Attributes:
+        stages: Those who answer together, in their order within a round.
         question: Each one's row in the kernel's `questions`.
         traits: The kernel's `factors`.
         held: The option that it always gives, or −1.
@@ -29,6 +32,7 @@ class RunAgents(NamedTuple):
     """
 
     networks: Networks
+    stages: Sequence[np.ndarray | slice]
     question: Int[np.ndarray, " agent"]
     traits: Mapping[str, np.ndarray]
     held: Int[np.ndarray, " agent"]
@@ -51,21 +55,35 @@ def rounds(
     terms, size = kernel.terms, len(agents.held)
     traits = {**agents.traits, "stubborn": agents.held >= 0}
     tables, effects = kernel.tables(draw), kernel.effects_of(draw)[:, agents.question]
-    said = first = np.full(size, -1)
+    (said, first), held = np.full((2, size), -1), agents.held
     for t in count():
-        heard = terms.heard(agents.networks, said, traits)
-        turn = Turn(
-            np.full(size, t and t + elapsed), said, first, heard, np.broadcast_to(u(t), size)
-        )
-        chances = probabilities(utilities(tables, effects, terms.features(turn, traits)))
-        if t == 0 and agents.start is not None:
-            is_alike, floored = np.equal.outer(kernel.options, kernel.options), chances + 1e-30
-            chances = agents.start * floored / (is_alike @ floored)
-        said = np.where(agents.held >= 0, agents.held, picked(chances, rng))
-        if agents.is_absent is not None:
-            said = np.where(agents.is_absent[t], -1, said)
+        times, control = np.full(size, t and t + elapsed), np.broadcast_to(u(t), size)
+        for who in agents.stages:
+            heard = terms.heard(agents.networks, said, traits)
+            turn = Turn(*(x[..., who] for x in (times, said, first, heard, control)))
+            features = terms.features(turn, {name: x[who] for name, x in traits.items()})
+            chances = probabilities(utilities(tables, effects[:, who], features))
+            if t == 0 and agents.start is not None:
+                is_alike, floored = np.equal.outer(kernel.options, kernel.options), chances + 1e-30
+                chances = agents.start[:, who] * floored / (is_alike @ floored)
+            said[who] = np.where(held[who] >= 0, held[who], picked(chances, rng))
+            if agents.is_absent is not None:
+                said[who] = np.where(agents.is_absent[t, who], -1, said[who])
         first = np.where(first < 0, said, first)
-        yield said
+        yield said.copy()
+
+
+def answers_at(
+    steps: Iterator[Int[np.ndarray, " agent"]], times: Float[np.ndarray, " time"]
+) -> Iterator[Int[np.ndarray, " agent"]]:
+    """Those of `rounds` that are at some rising times."""
+    for skipped in np.diff(times.astype(int), prepend=-1) - 1:
+        yield next(islice(steps, skipped, None))
+
+
+def u_of_rounds(u: Callable[[float], object]) -> Callable[[int], np.ndarray]:
+    """The u of each round's answers. That of time t drives the round from t to t + 1."""
+    return lambda t: as_numbers(control_at(u, max(t - 1.0, 0.0)), "u")
 
 
 def picked(

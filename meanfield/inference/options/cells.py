@@ -30,16 +30,15 @@ def collapse(
     rng: np.random.Generator,
 ) -> CellBlocks:
     """The decisions of the agents whose `question` is not −1. Of too many cells, a sample."""
-    said, first, turns, agents = panel.said, np.full_like(panel.said[0], -1), [], []
-    for t, now in enumerate(said):
-        before = said[t - 1] if t else np.full_like(now, -1)
-        who = np.flatnonzero((now >= 0) & (question >= 0))
-        u = np.zeros(len(now)) if panel.u is None else panel.u[t]
-        heard = terms.heard(panel.networks, before, traits)
-        turn = Turn(np.full(len(now), min(t, 2)), before, first, heard, u)
-        turns.append([x[..., who] for x in turn])
-        agents.append(np.stack([who, now[who]]))
-        first = np.where(first < 0, now, first)
+    (latest, first), turns, agents = np.full((2, len(question)), -1), [], []
+    for t, who in panel.steps():
+        now, u = panel.said[t, who], np.zeros(len(who)) if panel.u is None else panel.u[t, who]
+        heard = terms.heard(panel.networks, latest, traits)[..., who]
+        turn = Turn(np.minimum(t, 2), latest[who], first[who], heard, u)
+        is_free = (now >= 0) & (question[who] >= 0)
+        turns.append([x[..., is_free] for x in turn])
+        agents.append(np.stack([who, now])[:, is_free])
+        latest[who], first[who] = now, np.where(first[who] < 0, now, first[who])
     turn = Turn(*(np.concatenate(x, -1) for x in zip(*turns, strict=True)))
     who, chose = np.concatenate(agents, -1)
     counts = turn.heard.reshape(-1, len(who)).astype(np.int32)

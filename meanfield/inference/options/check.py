@@ -39,7 +39,9 @@ def self_check(
     held = np.where(
         is_held, np.where(np.array(panel.options)[said] == MISSING, -1, said).max(0), -1
     )
-    simulated = RunAgents(panel.networks.among(who), question[who], own, held, is_absent=said < 0)
+    networks = panel.networks.among(who)
+    stages = networks.stages(panel.clock)
+    simulated = RunAgents(networks, stages, question[who], own, held, is_absent=said < 0)
     again = [
         [*islice(rounds(kernel, d, simulated, u.__getitem__, rng), len(said))] for d in range(DRAWS)
     ]

@@ -50,6 +50,10 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
     opening = [f"{one}*{FIRST}" for one in to]
     add(_MAIN, [*opening, *to, "stay", "share"])
     add(_MODEST, ["first_answer"])
+    # In some chats even first answers follow earlier speakers. Only runs that share their question
+    # can tell that from the question's own effect.
+    are_repeated = panel.agents["run"].nunique() >= 2 * len(panel.questions)
+    add(_LARGE, ["share"], [FIRST] * (panel.clock.in_order and are_repeated))
     if traits.is_held.any():
         add(_MAIN, [_STUBBORN])
         add(_DETAIL, ["any[stubborn]", "log_count[stubborn]"])

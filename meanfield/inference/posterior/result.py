@@ -11,6 +11,7 @@ from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.arguments import as_whole
 from meanfield.inference.identification import averaging
+from meanfield.inference.options.fit import OptionFit
 from meanfield.inference.posterior import diagnostics
 from meanfield.inference.posterior.chains import Statistics
 from meanfield.inference.posterior.checks import Check, check
@@ -18,6 +19,7 @@ from meanfield.inference.posterior.draws import Draws
 from meanfield.inference.posterior.export import to_arviz
 from meanfield.inference.posterior.layout import Layout
 from meanfield.kernels.logit import Logit
+from meanfield.kernels.options import OptionLogit
 from meanfield.stats.intervals import tails
 
 if TYPE_CHECKING:
@@ -35,6 +37,12 @@ class Posterior:
     _draws: Draws
     _statistics: Statistics
     _temper: float
+    _options: OptionFit | None = None
+
+    @property
+    def options(self) -> OptionLogit | None:
+        """For a table of answers, the draws over real options that `forecast` runs."""
+        return self._options() if self._options else None
 
     @cached_property
     def kernel(self) -> Logit:

@@ -12,6 +12,7 @@ from meanfield.data.logs import Log
 from meanfield.data.progress import Progress
 from meanfield.dynamics.arguments import as_whole
 from meanfield.inference.design import design
+from meanfield.inference.options.fit import OptionFit
 from meanfield.inference.posterior.chains import Statistics, stretches
 from meanfield.inference.posterior.diagnostics import divergences, slow_mixing
 from meanfield.inference.posterior.draws import Draws
@@ -72,6 +73,9 @@ def posterior(
     seed = as_whole(seed, "seed", 0)
     if not isinstance(acceptance, Real) or not 0 < acceptance < 1:
         raise InputError(f"acceptance is {acceptance!r}. Give a number between 0 and 1.")
+    is_default = terms is None and effects == "auto" and isinstance(log, Log)
+    if options := OptionFit.of(log, seed) if is_default else None:
+        log = log.holding(options.traits.stubborn.get("traits", {}))
     plan = design(log, terms, effects=effects, probabilities=probabilities)
     plan = with_demanded(plan, _LEAST_GAIN) if terms is None else plan
     layout = Layout.of(plan, as_pool(pool, terms, plan))
@@ -99,7 +103,8 @@ def posterior(
         kept = {name: np.concatenate(x[:, stride - 1 :: stride]) for name, x in sites.items()}
         if "question_effect" in kept:
             kept["question_effect"] = kept["question_effect"][:, : len(plan.questions)]
-        result = Posterior(layout, Draws.of(kept, target.data, layout.basis), statistics, temper)
+        found = Draws.of(kept, target.data, layout.basis)
+        result = Posterior(layout, found, statistics, temper, options)
         if not (slow := slow_mixing(*result._quantities())):
             break
     for problem in (*divergences(diverging), *slow):

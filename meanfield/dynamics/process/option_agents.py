@@ -1,34 +1,65 @@
-"""The agents of a forecast over real options: their traits, their questions, and who is held."""
+"""The agents of runs over real options: their traits, their questions, and who is held."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.graphs.wiring import Wiring
 from meanfield.data.logs.panel import Networks
+from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.tables.cells import label
+from meanfield.dynamics.among import Among, counted, has_value
+from meanfield.dynamics.arguments import state_index
+from meanfield.dynamics.extrapolation import check_amounts, note_dealing
 from meanfield.dynamics.process.options import RunAgents, picked
 from meanfield.dynamics.scenario import Scenario
-from meanfield.forecasting.among import Among, counted, has_value
-from meanfield.forecasting.designs import held_states
-from meanfield.forecasting.logged_traits import check_values, note_dealing
-from meanfield.forecasting.roles import attributes_of
 from meanfield.kernels.option_terms import STRANGER
 from meanfield.kernels.options import OptionLogit
 
 _MOST_VALUES = 12
 
 
+class RunCopies(NamedTuple):
+    """Many runs of a list of networks, side by side.
+
+    Attributes:
+        agent: Each one's place among the agents of the list.
+    """
+
+    networks: Networks
+    stages: list[np.ndarray | slice]
+    agent: Int[np.ndarray, " agent"]
+    run: Int[np.ndarray, " agent"]
+
+    @classmethod
+    def of(cls, wirings: Sequence[Wiring], copies: int, clock: Clock) -> Self:
+        sizes = np.array([len(wiring.agents) for wiring in wirings])
+        is_complete = np.array([wiring.is_complete for wiring in wirings])
+        listed = [
+            np.stack([wiring.listeners, wiring.speakers]) + start
+            for wiring, start in zip(wirings, sizes.cumsum() - sizes, strict=True)
+            if not wiring.is_complete
+        ]
+        ends = np.concatenate([np.zeros((2, 0), int), *listed], 1)[:, None]
+        ends = (ends + sizes.sum() * np.arange(copies)[:, None]).reshape(2, -1)
+        run = np.arange(len(sizes) * copies).repeat(np.tile(sizes, copies))
+        networks = Networks.of(run, np.tile(is_complete, copies)[run], *ends)
+        return cls(networks, networks.stages(clock), np.tile(np.arange(sizes.sum()), copies), run)
+
+
 class ScenarioAgents:
-    """The agents of some scenarios, one after another.
+    """The agents of some scenarios, one after another, and then each again with a plan's change.
 
     Attributes:
         weights: How likely each of the kernel's `questions` is, for agents of the kinds wanted.
         held: The state that each agent is held in, or −1.
+        is_eligible: Whether the change would make a difference to each.
         is_counted: Whether the forecast counts each agent, with each profile that it may be dealt.
     """
 
@@ -37,15 +68,30 @@ class ScenarioAgents:
         kernel: OptionLogit,
         states: Sequence[str],
         scenarios: Sequence[Scenario],
-        among: Among | None,
+        among: Among | None = None,
+        change: Mapping[str, Hashable] | None = None,
     ) -> None:
         self.kernel = kernel
         wirings = [scenario.graph.wiring for scenario in scenarios]
         for wiring in wirings:
             wiring.require_spelt_like(dict.fromkeys(kernel.traits, ()))
         first = np.cumsum([0, *(len(wiring.agents) for wiring in wirings)])
-        known = pd.concat([attributes_of(wiring) for wiring in wirings], ignore_index=True)
-        self.held = np.concatenate([held_states(scenario, states) for scenario in scenarios])
+        known = pd.concat([wiring.node_table for wiring in wirings], ignore_index=True)
+        self.held = np.concatenate([scenario.held(states) for scenario in scenarios])
+        starts = np.concatenate([_start(scenario, len(states)) for scenario in scenarios])
+        self.is_eligible = self.held < 0
+        if change:
+            traits = {name: x for name, x in change.items() if name != STUBBORN}
+            state = state_index(change[STUBBORN], states, STUBBORN) if STUBBORN in change else -1
+            has = [
+                has_value(known.get(n, known.index), x) & (n in known) for n, x in traits.items()
+            ]
+            self.is_eligible &= (state >= 0) | ~np.all(has, 0)
+            known = pd.concat(
+                [known, pd.DataFrame(dict(known.items()) | traits, known.index)], ignore_index=True
+            )
+            self.held = np.append(self.held, np.where(self.held < 0, state, self.held))
+            starts = np.tile(starts, (2, 1))
         marks = kernel.stubborn.get("traits", {})
         for name, value in marks.items():
             own = (
@@ -73,26 +119,25 @@ class ScenarioAgents:
         self.is_counted = counted(among, pd.concat(dealt), np.tile(held, len(dealt))).reshape(
             len(dealt), -1
         )
-        if not np.add.reduceat(self.is_counted.any(0), first[:-1]).all():
+        if not np.add.reduceat(self.is_counted[:, : first[-1]].any(0), first[:-1]).all():
             raise InputError(f"a graph has no agent with {dict(among or {})}. Leave it out.")
         self._own, self._dealt = kernel.factors(known), kernel.factors(profiles)
         self._of_questions = kernel.factors(kernel.questions)
         self._kind, self.weights, self._partners = self._kinds(known)
-        starts = [_start(scenario, len(states)) for scenario in scenarios]
         of_options = pd.Index(states).get_indexer(kernel.options)
         self._is_of = np.arange(len(states))[:, None] == of_options
-        self._start = (np.concatenate(starts) @ self._is_of).T
+        self._start = (starts @ self._is_of).T
 
     def in_runs(
         self,
-        networks: Networks,
-        agent: Int[np.ndarray, " agent"],
-        run: Int[np.ndarray, " agent"],
+        copies: RunCopies,
         question: Int[np.ndarray, " run"],
-        held: Int[np.ndarray, " agent"],
         rng: np.random.Generator,
+        is_changed: Bool[np.ndarray, " agent"] | bool = False,
     ) -> tuple[RunAgents, Bool[np.ndarray, " agent"]]:
         """Runs of these agents, and who is counted in them."""
+        agent, run = copies.agent + len(self.is_eligible) * is_changed, copies.run
+        held = self.held[agent]
         row, profile = self._partners[self._kind[agent], question[run]], self._deal(run, held, rng)
         traits = {STRANGER: self._is_new[agent]}
         for factor in self.kernel.terms.traits:
@@ -106,7 +151,21 @@ class ScenarioAgents:
             is_open = self._is_of[state] * (self.kernel.offered[question] + 1e-9)
             option = np.where(held == state, picked(is_open.T, rng)[run], option)
         start = self._start[:, agent] if self._start.any() else None
-        return RunAgents(networks, row, traits, option, start), self.is_counted[profile, agent]
+        agents = RunAgents(copies.networks, copies.stages, row, traits, option, start)
+        return agents, self.is_counted[profile, agent]
+
+    def questions(
+        self, draw: int, weights: Float[np.ndarray, " question"], ranks: Float[np.ndarray, " run"]
+    ) -> Int[np.ndarray, " run"]:
+        """Those at some quantiles, from the hardest to the easiest."""
+        order = np.argsort(self.kernel.ease(draw))
+        if self.kernel.question is not None:
+            # A kind of run that was never asked it has its other questions instead.
+            weights = weights * (
+                (self.kernel.questions["question"] == self.kernel.question).to_numpy() + 1e-12
+            )
+        cumulative = (weights * self.weights)[order].cumsum()
+        return order[np.searchsorted(cumulative, ranks * cumulative[-1], "right")]
 
     def _deal(self, run: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each run's free agents get the profiles in their shares, as nearly as whole agents go."""
@@ -128,7 +187,7 @@ class ScenarioAgents:
                 own, is_amount = free[name].dropna(), name in kernel.terms.units
                 new = own[~_is_among(own, table[name])]
                 if is_amount:
-                    check_values(own, table[name], name)
+                    check_amounts(own, table[name], name)
                 elif len(new) and name in kernel.traits:
                     hint = suggestion(label(new.iloc[0]), map(label, table[name].unique()))
                     raise InputError(
@@ -186,22 +245,6 @@ class ScenarioAgents:
         runs, free = fits * questions["runs"].to_numpy(), self.held < 0
         shares = np.bincount(kind, free | ~free.any(), len(fits))
         return kind, shares @ (runs / runs.sum(1, keepdims=True)), np.array(partners)
-
-
-def side_by_side(wirings: Sequence[Wiring], copies: int) -> tuple[Networks, np.ndarray, np.ndarray]:
-    """So many runs of the whole list, with each agent's place in the list and its run."""
-    sizes = np.array([len(wiring.agents) for wiring in wirings])
-    is_complete = np.array([wiring.is_complete for wiring in wirings])
-    listed = [
-        np.stack([wiring.listeners, wiring.speakers]) + start
-        for wiring, start in zip(wirings, sizes.cumsum() - sizes, strict=True)
-        if not wiring.is_complete
-    ]
-    ends = np.concatenate([np.zeros((2, 0), int), *listed], 1)[:, None]
-    ends = (ends + sizes.sum() * np.arange(copies)[:, None]).reshape(2, -1)
-    run = np.arange(len(sizes) * copies).repeat(np.tile(sizes, copies))
-    networks = Networks.of(run, np.tile(is_complete, copies)[run], *ends)
-    return networks, np.tile(np.arange(sizes.sum()), copies), run
 
 
 def _held_state(kernel: OptionLogit, states: Sequence[str]) -> int:

@@ -8,8 +8,7 @@ from jaxtyping import Bool
 
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.logs.roles import STUBBORN
-from meanfield.data.tables.cells import label
-from meanfield.forecasting.dealing import parsed
+from meanfield.data.tables.cells import label, parsed
 
 Among = Mapping[str, Hashable | Iterable[Hashable]]
 """For each of some traits, the value that an agent must have, or a list of them."""
