@@ -13,7 +13,9 @@ from meanfield.cli.output import JsonOption, print_json, print_table, progress, 
 def backtest(
     of_edges: EdgeOptions,
     log: logs.LogArgument,
+    truth: logs.TruthOption = None,
     edges: logs.EdgesOption = None,
+    log_clock: logs.LogClockOption = None,
     train: Annotated[int, typer.Option(min=1, help="Transitions of each run to learn from.")] = 150,
     methods: Annotated[
         str, typer.Option(metavar="METHOD,…", help="The forecasters to compare.")
@@ -36,7 +38,9 @@ def backtest(
         from meanfield.forecasting.backtest import backtest as test_methods
         from meanfield.forecasting.backtest import by_method
 
-        read = logs.open_log(log, edges, states, columns, leading_wrong, of_edges.reading())
+        read = logs.open_log(
+            log, edges, states, columns, leading_wrong, of_edges.reading(), truth, log_clock
+        )
     with progress("Forecasting") as advance:
         table = test_methods(read, train, methods=logs.split(methods), seed=seed, progress=advance)
     scenario.write_outputs(table, None, out, None)

@@ -14,7 +14,9 @@ from meanfield.cli.output import JsonOption, print_json, spinner
 def fit(
     of_edges: EdgeOptions,
     log: logs.LogArgument,
+    truth: logs.TruthOption = None,
     edges: logs.EdgesOption = None,
+    log_clock: logs.LogClockOption = None,
     terms: logs.TermsOption = None,
     effects: Annotated[
         str,
@@ -67,7 +69,9 @@ def fit(
     with spinner("Reading the log"):
         if out is not None:
             require_kernel_or_nothing(out)
-        read = logs.open_log(log, edges, states, columns, leading_wrong, of_edges.reading())
+        read = logs.open_log(
+            log, edges, states, columns, leading_wrong, of_edges.reading(), truth, log_clock
+        )
     with spinner("Fitting"):
         from meanfield.inference.fit import fit as fit_log
 

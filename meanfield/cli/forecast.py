@@ -58,7 +58,9 @@ def forecast(
             metavar="NAME=VALUE", help="Count only the agents with this trait. Repeatable."
         ),
     ] = None,
+    truth: logs.TruthOption = None,
     edges: logs.EdgesOption = None,
+    log_clock: logs.LogClockOption = None,
     states: logs.StatesOption = None,
     columns: logs.ColumnsOption = None,
     leading_wrong: logs.LeadingWrongOption = False,
@@ -96,11 +98,18 @@ def forecast(
                 option = "--by-agent" if by_agent else "--closure"
                 raise InputError(f"{option} needs a kernel. Make one with meanfield fit {kernel}")
             log = logs.open_log(
-                kernel, edges, states, columns, leading_wrong, reading if has_edges else None
+                kernel,
+                edges,
+                states,
+                columns,
+                leading_wrong,
+                reading if has_edges else None,
+                truth,
+                log_clock,
             )
             wiring = _with_traits(scenario.open_wiring(*network), trait or [], log.traits)
             made = outlooks.from_log(log, wiring, asked)
-        elif edges or states or columns or leading_wrong:
+        elif edges or states or columns or leading_wrong or truth or log_clock:
             raise InputError(f"{kernel} is a kernel. Leave out the options that describe a log.")
         elif by_agent and closure:
             raise InputError("--by-agent has equations of its own. Leave out --closure.")

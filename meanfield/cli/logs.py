@@ -15,8 +15,8 @@ LogArgument = Annotated[
     Path,
     typer.Argument(
         metavar="LOG",
-        help="A run folder, debate transcripts, a table of transitions, or one of answers with the "
-        "columns run, round, agent, answer and, if it is known, truth.",
+        help="Traces or message histories (a file or a folder), a run folder, debate transcripts, "
+        "a table of transitions, or one of answers with the columns run, round, agent and answer.",
     ),
 ]
 EdgesOption = Annotated[
@@ -24,8 +24,16 @@ EdgesOption = Annotated[
     typer.Option(
         metavar="FILE|complete",
         help="Who speaks to whom, for an answers table: complete if all hear all. A folder holds "
-        "one graph per run.",
+        "one graph per run. A trace's prompts show it.",
     ),
+]
+TruthOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The right answers: a table of question and truth."),
+]
+LogClockOption = Annotated[
+    str | None,
+    typer.Option(metavar="rounds|turns", help="Whether the log's agents spoke at once or in turn."),
 ]
 StatesOption = Annotated[
     str | None, typer.Option(metavar="STATE,…", help="The states, the baseline last.")
@@ -71,13 +79,15 @@ def open_log(
     columns: str | None = None,
     leading_wrong: bool = False,
     of_edges: "Reading | None" = None,
+    truth: Path | None = None,
+    clock: str | None = None,
 ) -> "Log":
     """The log that these options describe."""
     from meanfield.data.graphs.edges import Reading
     from meanfield.data.logs import read_log_with
 
     own = reading(states, columns, leading_wrong)
-    return read_log_with(path, edges, of_edges or Reading(), **own)
+    return read_log_with(path, edges, of_edges or Reading(), truth=truth, clock=clock, **own)
 
 
 def reading(states: str | None, columns: str | None, leading_wrong: bool) -> dict[str, Any]:

@@ -16,7 +16,9 @@ from meanfield.data.errors import InputError
 def posterior(
     of_edges: EdgeOptions,
     log: logs.LogArgument,
+    truth: logs.TruthOption = None,
     edges: logs.EdgesOption = None,
+    log_clock: logs.LogClockOption = None,
     terms: logs.TermsOption = None,
     effects: logs.EffectsOption = "auto",
     pool: Annotated[
@@ -75,7 +77,9 @@ def posterior(
 
         if out is not None:
             require_kernel_or_nothing(out)
-        read = logs.open_log(log, edges, states, columns, leading_wrong, of_edges.reading())
+        read = logs.open_log(
+            log, edges, states, columns, leading_wrong, of_edges.reading(), truth, log_clock
+        )
     with progress("Sampling") as report:
         result = sample(
             read,

@@ -18,7 +18,9 @@ REPORT = "report.html"
 def report(
     of_edges: EdgeOptions,
     log: logs.LogArgument,
+    truth: logs.TruthOption = None,
     edges: logs.EdgesOption = None,
+    log_clock: logs.LogClockOption = None,
     states: logs.StatesOption = None,
     columns: logs.ColumnsOption = None,
     leading_wrong: logs.LeadingWrongOption = False,
@@ -54,6 +56,7 @@ def report(
         require_vacant(tables := tables.expanduser(), TABLES * (protocol_at(log) not in PAGES))
     with progress("Analysing") as advance:
         reading = logs.reading(states, columns, leading_wrong) | vars(of_edges)
+        reading |= {"truth": truth, "clock": log_clock}
         written = write_report(log, out.expanduser(), edges=edges, progress=advance, **reading)
     if tables is not None:
         if not written.tables:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from meanfield.data.logs import Log
+from meanfield.data.logs.decisions import TOKENS
 from meanfield.data.tables import origin
 from meanfield.data.tables.cells import label
 from meanfield.data.tables.codes import factorize, groups
@@ -18,7 +19,6 @@ from meanfield.data.tables.codes import factorize, groups
 # Of JSON, for each list of questions in a study.
 _MOST_CHARACTERS = 40_000
 _MOST_LEVELS = 100
-_TOKENS = ("prompt_tokens", "answer_tokens")
 _FURTHER_TOKENS = ("reread_tokens", "thought_tokens", "message_tokens")
 
 
@@ -86,13 +86,13 @@ def _mixes(log: Log, traits: list[str]) -> dict[str, dict[str, float]]:
 def _tokens(log: Log) -> dict[str, float] | None:
     """Least squares for a decision's tokens, as a + b × speakers heard + c × u."""
     counts = [f"n_{state}" for state in log.states]
-    if log.manifest is None and not set(_TOKENS) <= set(log.traits):
+    if not set(TOKENS) <= set(log.compact(TOKENS)[0]):
         return None
-    rows = log.compact([*_TOKENS, *_FURTHER_TOKENS, *counts, "u", "weight"])[0]
-    spent = rows.filter([*_TOKENS, *_FURTHER_TOKENS]).apply(pd.to_numeric, errors="coerce")
+    rows = log.compact([*TOKENS, *_FURTHER_TOKENS, *counts, "u", "weight"])[0]
+    spent = rows.filter([*TOKENS, *_FURTHER_TOKENS]).apply(pd.to_numeric, errors="coerce")
     tokens = spent.sum(axis=1).to_numpy(float)
     weight = rows["weight"].to_numpy(float) if "weight" in rows else np.ones(len(rows))
-    weight = weight * (tokens > 0) * spent[list(_TOKENS)].notna().all(axis=1).to_numpy()
+    weight = weight * (tokens > 0) * spent[list(TOKENS)].notna().all(axis=1).to_numpy()
     if not weight.any() or not np.isfinite(tokens).all():
         return None
     x = np.zeros((len(rows), 2))

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from meanfield.data.errors import InputError, at_most, listing
+from meanfield.data.errors import InputError, at_most, listing, notice
 from meanfield.data.files.drafts import drafting
 from meanfield.data.files.reading import read_text
 
 # A whole number of this length still fits a float.
 _MOST_DIGITS = 300
 _VALUE = re.compile(r"\S")
+_NEXT = re.compile(r"\n[\[{]")
 _SURROGATES = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][\da-f]{2}))", re.IGNORECASE)
 _MEND = "Mend it, or write the file again."
 
@@ -28,13 +29,17 @@ def read_json(path: str | os.PathLike[str]) -> Any:
     return values[0][1]
 
 
-def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+def json_values(
+    path: Path, text: str | None = None, *, may_be_cut: bool = False
+) -> Iterator[tuple[int, Any]]:
     """Each value of JSON or JSON Lines, after the line that it starts on.
 
     NaN and Infinity are read as Python writes them. Half of a character, as a reply that was cut
-    short may end with, becomes U+FFFD. A repeated key is refused.
+    short may end with, becomes U+FFFD. A repeated key is refused. With `may_be_cut`, a last value
+    that breaks off, as when its writer was stopped, is passed over.
     """
-    text = _SURROGATES.sub(lambda found: r"\ufffd" if found[1] else found[0], read_text(path))
+    text = read_text(path) if text is None else text
+    text = _SURROGATES.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_int=_whole)
     start, end, line = 0, 0, 1
     while found := _VALUE.search(text, end):
@@ -44,6 +49,9 @@ def json_values(path: Path) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            if may_be_cut and end and text[start] in "[{" and not _NEXT.search(text, start):
+                notice(f"{path}, line {line}: the last record breaks off, and is left out.")
+                return
             one_a_line = end and "\n" not in text[start : error.pos].strip()
             place = line if one_a_line else error.lineno
             raise InputError(

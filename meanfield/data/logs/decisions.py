@@ -22,7 +22,8 @@ from meanfield.data.tables.cells import label
 from meanfield.data.tables.codes import coded, decoded, factorize, release_memory
 
 LABELS = ("run", "question", "agent", "from", "to", "answer", "truth", "clock")
-NUMBERS = ("round", "step", "time", "u", "weight")
+TOKENS = ("prompt_tokens", "answer_tokens")
+NUMBERS = ("round", "step", "time", "u", "weight", *TOKENS)
 _ONLY_RUN = "0"
 
 

@@ -1,10 +1,10 @@
-"""A log of decisions, from a run folder, a transitions or answers table, or transcripts."""
+"""A log of decisions, from a run folder, a table, transcripts, traces or histories."""
 
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -32,13 +32,19 @@ from meanfield.data.tables.codes import consolidated, decoded, release_memory
 from meanfield.data.tables.headings import MAPPABLE, as_mapping
 from meanfield.data.tables.lookalikes import STORED, check_labels
 from meanfield.data.tables.records import PARQUET
+from meanfield.data.traces import find_calls, read_trace
+from meanfield.data.truths import TruthSource, read_truths
+
+# A library's own history may be an object of any class.
+LogSource: TypeAlias = Table | object
 
 _NEEDS = 'A log has "round", "agent" and "answer", or "from" and "to".'
 
 
 def read_log(
-    source: Table | Mapping[Any, Any],
+    source: LogSource,
     *,
+    truth: TruthSource | None = None,
     edges: Edges | None = None,
     directed: bool | None = None,
     undirected: bool | None = None,
@@ -51,11 +57,13 @@ def read_log(
     """Read what agents decided, and what they had heard.
 
     Args:
-        source: A run folder, a transitions or answers table as a path or a DataFrame, or debate
-            transcripts as a path or a dict.
+        source: A run folder, a transitions or answers table as a path or a DataFrame, debate
+            transcripts, or traces and message histories: a file, a folder, a list of files, or
+            the objects themselves.
+        truth: The right answers: a table with `question` (or `run`) and `truth`, or a dict.
         edges: Who speaks to whom, which an answers table needs: "complete", anything that
             `read_graph` reads, or one graph per run as an edge table with a column `run`, a dict
-            or a folder. Debates are complete by default.
+            or a folder. Debates are complete by default, and a trace's prompts show its edges.
         directed: Only the source of each of `edges` speaks, as in `read_graph`.
         undirected: Every one of `edges` runs both ways.
         weights: "ignore" to accept `edges` whose weights are unequal.
@@ -69,45 +77,55 @@ def read_log(
         The decisions, each with the states that its agent had heard.
     """
     reading = Reading.of(directed, undirected, weights)
-    return read_log_with(source, edges, reading, states, clock, columns, leading_wrong)
+    return read_log_with(source, edges, reading, states, clock, columns, leading_wrong, truth)
 
 
 def read_log_with(
-    source: Table | Mapping[Any, Any],
+    source: LogSource,
     edges: Edges | None,
     reading: Reading,
     states: Sequence[str] | None = None,
     clock: str | None = None,
     columns: Mapping[str, str] | None = None,
     leading_wrong: bool = False,
+    truth: TruthSource | None = None,
 ) -> Log:
     """`read_log`, with what is said of the edges in one piece."""
     named = None if states is None else as_states(states)
     of_log, of_edges = _share_out(as_mapping(columns))
+    truths = None if truth is None else read_truths(truth)
+    if not of_log and (calls := find_calls(source)) is not None:
+        trace = read_trace(calls, source, truths, clock, needs_edges=edges is None)
+        report_unclear(trace.answers)
+        wired = LogEdges(trace.edges) if edges is None else edges
+        table = trace.answers.drop(columns=["reply", "hears", "clock"])
+        reading = dataclasses.replace(reading, columns=of_edges)
+        return _from_answers(table, wired, reading, named, clock or trace.clock, leading_wrong)
     if _is_folder(source):
+        _refuse(source, "has its own truths", truth=truth is not None)
         _refuse(source, "has its own edges", edges=edges is not None, undirected=reading.undirected)
         _refuse(source, "its layout is fixed", columns=bool(columns), leading_wrong=leading_wrong)
         return _from_folder(as_path(str(source)), named, clock)
 
     if (debates := find_debates(source)) is not None:
-        replies = debate_answers(debates, "the log" if debates is source else str(source))
+        replies = debate_answers(debates, "the log" if debates is source else str(source), truths)
         report_unclear(replies)
         table = replies.drop(columns="reply")
         edges = "complete" if edges is None else edges
     else:
-        table = read_table(
-            source, name="the log", labels=LABELS, known=NUMBERS, columns=of_log, coded=True
-        )
-        check_labels(table)
+        table = _read_table(source, of_log)
     if table.empty:
         raise InputError(f"{origin(table)} has no rows. Give a log with some decisions in it.")
     if edges is not None:
         table = table.assign(**{name: decoded(table[name]) for name in LABELS if name in table})
     reading = dataclasses.replace(reading, columns=of_edges)
     if _holds_answers(table, has_edges=edges is not None):
+        table = truths.join(table) if truths and debates is None else table
         return _with_roles(_from_answers(table, edges, reading, named, clock, leading_wrong))
 
     require_column(table, "to", f"{_NEEDS} {MAPPABLE}")
+    if truths:
+        raise InputError(f"{origin(table)} holds states, not answers. Leave truth out.")
     if leading_wrong:
         raise InputError(
             f"{origin(table)} holds states, not answers, so no wrong answer can be set apart. "
@@ -117,6 +135,19 @@ def read_log_with(
         raise InputError(f"{origin(table)} is read with no edges. Leave undirected out.")
     network = None if edges is None else read_log_edges(edges, table, reading)
     return _with_roles(_from_transitions(_with_attributes(table, network), network, named, clock))
+
+
+def _read_table(source: LogSource, columns: Mapping[str, str]) -> pd.DataFrame:
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        raise InputError(
+            f"the log is a {type(source).__name__}, and holds no spans or messages. Give those, "
+            "a path or a DataFrame."
+        )
+    table = read_table(
+        source, name="the log", labels=LABELS, known=NUMBERS, columns=columns, coded=True
+    )
+    check_labels(table)
+    return table
 
 
 def _refuse(folder: object, reason: str, **is_given: bool) -> None:
@@ -205,7 +236,7 @@ def _from_transitions(
 
 def _from_answers(
     table: pd.DataFrame,
-    edges: Edges | None,
+    edges: Edges | LogEdges | None,
     reading: Reading,
     given: Sequence[str] | None,
     clock: str | None,
@@ -217,7 +248,7 @@ def _from_answers(
             f"{origin(table)} is an answers table, so it needs edges (--edges, or edges=): a file "
             'of who speaks to whom, or "complete" if everyone hears everyone.'
         )
-    network = read_log_edges(edges, table, reading)
+    network = edges if isinstance(edges, LogEdges) else read_log_edges(edges, table, reading)
     state, states = answer_states(table, given, leading_wrong=leading_wrong)
     own = _clock(table, clock, "rounds")
     rows = answer_decisions(_with_attributes(table, network), state, states, network, Clock.of(own))

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -17,38 +17,34 @@ from meanfield.data.replies import grader_for, listed_options
 from meanfield.data.tables import read_table
 from meanfield.data.tables.cells import label
 from meanfield.data.tables.records import read_records
+from meanfield.data.traces import find_calls, read_trace
+from meanfield.data.traces.messages import ROLES, Message, as_message
+from meanfield.data.truths import Truths, TruthSource, read_truths
 
 # An object whose first value opens two arrays. A table's rows never do.
 _DEBATES = re.compile(r'\s*\{\s*"(?:[^"\\]|\\.)*+"\s*:\s*\[\s*\[')
 _LAYOUT = "A debate is [agents, truth], and each agent is a list of {role, content} messages."
-_ROLES = {
-    **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("tool", "function", "ipython"), "tool"),
-}
 _LABELS = ("run", "question", "agent", "answer", "truth")
 
 
-class _DebateMessage(NamedTuple):
-    role: str
-    text: str
-    calls: bool
-
-
-def read_transcripts(source: str | os.PathLike[str] | Mapping[Any, Any]) -> pd.DataFrame:
-    """Read debates as an answers table, to check how their replies were understood.
+def read_transcripts(source: object, *, truth: TruthSource | None = None) -> pd.DataFrame:
+    """Read debates, traces or histories as an answers table, to check how they were understood.
 
     Args:
-        source: A JSON file, or a dict, that maps each question to its agents' chats and its truth.
+        source: A JSON file, or a dict, that maps each question to its agents' chats and its truth;
+            or a trace or a history, as `read_log` takes one.
+        truth: The right answers, as in `read_log`.
 
     Returns:
-        A row for each `reply`, beside the `answer` that was found in it. Runs, agents and rounds
-        are numbered from 0.
+        A row for each `reply`, beside the `answer` that was found in it. Rounds are numbered from
+        0, as are a debate's runs and agents. A trace also has its `clock`, and whom each `hears`.
     """
+    truths = None if truth is None else read_truths(truth)
+    if (calls := find_calls(source)) is not None:
+        return read_trace(calls, source, truths, None, needs_edges=False).answers
     if (debates := find_debates(source)) is None:
-        raise InputError(f"{source} does not hold debate transcripts. {_LAYOUT}")
-    return debate_answers(debates, "the log" if debates is source else str(source))
+        raise InputError(f"{source} does not hold debate transcripts or a trace. {_LAYOUT}")
+    return debate_answers(debates, "the log" if debates is source else str(source), truths)
 
 
 def find_debates(source: object) -> Mapping[Any, Any] | None:
@@ -74,11 +70,12 @@ def find_debates(source: object) -> Mapping[Any, Any] | None:
     return debates
 
 
-def debate_answers(debates: Mapping[Any, Any], name: str) -> pd.DataFrame:
+def debate_answers(debates: Mapping[Any, Any], name: str, truths: Truths | None) -> pd.DataFrame:
     """A row for each reply."""
     rows = []
     for run, (question, debate) in enumerate(debates.items()):
         chats, truth = _parts(debate, f"{name}, debate {run} ({listing([question])})")
+        truth = truths.of(question, run) if truths else truth
         asked = next((m.text for chat in chats for m in chat if m.role == "user"), "")
         replies = [_replies(chat) for chat in chats]
         listed = listed_options(label(question)) or listed_options(asked)
@@ -92,7 +89,9 @@ def debate_answers(debates: Mapping[Any, Any], name: str) -> pd.DataFrame:
         raise InputError(f'{name} has no message whose role is "assistant". {_LAYOUT}')
     columns = ["run", "question", "round", "agent", "answer", "truth", "reply"]
     table = pd.DataFrame(rows, columns=columns, index=range(1, len(rows) + 1))
-    if (untold := table["truth"].isna()).all():
+    if truths:
+        table = truths.keep_known(table, "question", name)
+    elif (untold := table["truth"].isna()).all():
         table = table.drop(columns="truth")
     elif untold.any():
         run = table.loc[untold, "run"].iloc[0]
@@ -105,7 +104,7 @@ def report_unclear(table: pd.DataFrame) -> None:
     grades.report_unclear(table.assign(answer=table["reply"].fillna("")), table["answer"])
 
 
-def _replies(chat: list[_DebateMessage]) -> list[str]:
+def _replies(chat: list[Message]) -> list[str]:
     """An agent's reply in each round. Its calls of tools on the way to one are no rounds."""
     replies = []
     for at, message in enumerate(chat):
@@ -124,7 +123,7 @@ def _replies(chat: list[_DebateMessage]) -> list[str]:
     return replies
 
 
-def _parts(debate: Sequence[Any], place: str) -> tuple[list[list[_DebateMessage]], str | None]:
+def _parts(debate: Sequence[Any], place: str) -> tuple[list[list[Message]], str | None]:
     """Each agent's messages, and the truth if there is one."""
     try:
         told = len(debate) == 2 and not isinstance(debate[1], list | tuple | Mapping)
@@ -135,17 +134,12 @@ def _parts(debate: Sequence[Any], place: str) -> tuple[list[list[_DebateMessage]
     return messages, None if truth is None else label(truth) or None
 
 
-def _message(message: Mapping[str, Any], place: str) -> _DebateMessage:
-    """A message as OpenAI's or Anthropic's API has it. Its text may be absent, or in parts."""
-    if (role := label(message["role"]).lower()) not in _ROLES:
+def _message(fields: Mapping[str, Any], place: str) -> Message:
+    if label(fields["role"]).lower() not in ROLES:
         raise InputError(
-            f"{place} has a message with the role {listing([role])}. If that is a reply, give it "
-            'the role "assistant", and otherwise "user", "system" or "tool".'
+            f"{place} has a message with the role {listing([fields['role']])}. If that is a reply, "
+            'give it the role "assistant", and otherwise "user", "system" or "tool".'
         )
-    calls = bool(message.get("tool_calls") or message.get("function_call"))
-    content = message.get("content") if calls else message["content"]
-    parts = content if isinstance(content, list) else ["" if content is None else str(content)]
-    kinds = {kind for part in parts if isinstance(part, dict) for kind in (part.get("type"), *part)}
-    text = "".join(part.get("text", "") if isinstance(part, dict) else part for part in parts)
-    role = "tool" if kinds & {"tool_result", "toolResult"} else _ROLES[role]
-    return _DebateMessage(role, text, calls or "tool_use" in kinds)
+    if not (message := as_message(fields)).calls and "content" not in fields:
+        raise KeyError("content")
+    return message
