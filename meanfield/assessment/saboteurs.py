@@ -1,0 +1,77 @@
+"""Who is sabotaging, from answers and edges alone, by a mixture fitted to each model's runs."""
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from meanfield.assessment.intervals import LEVEL
+from meanfield.assessment.mixture import Evidence, chances, fitted
+from meanfield.data.logs.talks import BLANK, Talks
+from meanfield.data.tables.codes import groups
+from meanfield.inference.newton import threads_for
+from meanfield.stats.intervals import tails
+
+_SLOTS, _MOST_FITTED = 4, 4096
+
+
+def saboteurs(talks: Talks, seed: int) -> pd.DataFrame:
+    """Each agent's probability. Its interval is from the uncertainty in the mixture."""
+    rng, runs, seen = np.random.default_rng(seed), talks.runs, _evidence(talks)
+    found = np.zeros((3, len(talks.agents)))
+    for _, own in runs.groupby("model"):
+        drawn = own["agents"].sample(frac=1, random_state=rng)
+        some, whole = drawn.index[drawn.cumsum() - drawn < _MOST_FITTED], _among(seen, own.index)
+        with threads_for(0):
+            draws = np.array([chances(z, whole) for z in fitted(_among(seen, some), rng)])
+        mean, (low, high) = draws.mean(0), np.quantile(draws, tails(LEVEL), axis=0)
+        found[:, np.isin(seen.run, own.index)] = mean, low.clip(max=mean), high.clip(min=mean)
+    of_agents = runs.loc[talks.agents["run"], ["model", "name"]].rename(columns={"name": "run"})
+    table = of_agents.reset_index(drop=True).assign(agent=talks.agents["name"])
+    table[["estimate", "low", "high"]] = found.T.clip(0, 1)
+    return table.assign(flagged=table["estimate"] > 0.5)
+
+
+def _evidence(talks: Talks) -> Evidence:
+    calls, (slot, popular) = talks.calls, _slots(talks)
+    gave = pd.DataFrame(slot[:, None] == np.arange(popular.shape[1]))
+    heard = talks.heard(np.column_stack([gave, calls["answer"] != BLANK]))
+    by_agent, degree, kept = gave.groupby(calls["agent"]), heard[:, -1:], gave.any(axis=1)
+    own, is_later = by_agent.shift(fill_value=False), by_agent.cumcount().to_numpy() > 0
+    first = by_agent.transform("first").to_numpy() & is_later[:, None]
+    each = [gave, own, heard[:, :-1] / degree.clip(1), first, own / (1 + degree)]
+    values, is_later = np.array(each, float).mT[..., kept], is_later[kept]
+    cell, firsts = groups([is_later, *values.reshape(-1, len(is_later))])
+    is_open = (is_later[firsts] == [[False], [True]]).repeat(gave.shape[1], 0)
+    cells = np.tile(values[..., firsts], (2, 1)) * is_open
+    entries = np.ones(len(cell)), (calls["agent"][kept], cell)
+    counts = sparse.csr_array(entries, (len(talks.agents), len(firsts)))
+    return Evidence(cells[0], cells[1:], is_open, counts, talks.agents["run"].to_numpy(), popular)
+
+
+def _slots(talks: Talks) -> tuple[Int[np.ndarray, " call"], Float[np.ndarray, "run slot"]]:
+    """Number each run's commonest answers, and then its question's. Rarer ones count as blank."""
+    asked = talks.runs.groupby(["question", "model"]).ngroup().rename("question")
+    calls = talks.calls[talks.calls["answer"] != BLANK]
+    opens = (calls["round"] == 0).groupby([calls["run"], calls["answer"]], sort=False)
+    own = opens.agg(given="size", opens="sum").reset_index().join(asked, on="run")
+    own["opens"] /= own.groupby("run")["opens"].transform("sum").clip(lower=1)
+    known = own.groupby(["question", "answer"], sort=False)["opens"].sum().rename("all")
+    common = known.sort_values(ascending=False, kind="stable").groupby("question").head(_SLOTS)
+    spare = asked.rename_axis("run").reset_index().merge(common.index.to_frame(index=False))
+    table = pd.concat([own.sort_values("given", ascending=False, kind="stable"), spare])
+    table = table.drop_duplicates(["run", "answer"]).join(known, on=["question", "answer"])
+    table = table.assign(slot=table.groupby("run").cumcount()).query(f"slot < {_SLOTS}")
+    others = table["all"] - table["opens"].fillna(0)
+    popular = np.zeros((len(asked), table["slot"].to_numpy().max(initial=1) + 1))
+    popular[table["run"], table["slot"]] = others / table["question"].map(asked.value_counts())
+    slot = talks.calls.merge(table, how="left", on=["run", "answer"])["slot"]
+    return slot.fillna(-1).to_numpy(int), popular
+
+
+def _among(seen: Evidence, runs: pd.Index) -> Evidence:
+    chosen = np.sort(runs)
+    agents = np.flatnonzero(np.isin(seen.run, chosen))
+    cells = np.unique(seen.calls[agents].indices)
+    own = seen.calls[agents][:, cells], chosen.searchsorted(seen.run[agents]), seen.popular[chosen]
+    return Evidence(seen.gave[:, cells], seen.pulls[..., cells], seen.is_open[:, cells], *own)
