@@ -4,6 +4,7 @@ from .analyses.aci.predictor import fit_predictor as fit_predictor
 from .analyses.debate.results import read_debates as read_debates
 from .analyses.pooling.pool import pool as pool
 from .analyses.review.measures import review_measures as review_measures
+from .assessment.result import assess as assess
 from .data.errors import InputError as InputError
 from .data.errors import Notice as Notice
 from .data.errors import SolverError as SolverError
