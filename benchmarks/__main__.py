@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks import (
+    assessing,
     closures,
     collecting,
     flips,
@@ -61,6 +62,7 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
     "posterior": [posterior.speed, posterior.calibration],
     "real-runs": [real_runs.backtest],
     "strong-logs": [strong_logs.strong_logs],
+    "assess": [assessing.simulated_saboteurs, assessing.public_saboteurs, assessing.votes],
     "group-size": [group_size.simulated_debates, group_size.calibration],
     "conformity": [group_size.false_conformity],
     "placements": [

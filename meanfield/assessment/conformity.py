@@ -42,7 +42,9 @@ def conformities(talks: Talks, kernel: AbstractKernel, seed: int) -> pd.DataFram
     else:
         kinds, measure = _by_options(kernel.options, np.random.default_rng(seed))
     kinds = kinds.astype(object).map(label, "ignore")
-    kinds = kinds[[c for c in kinds if 1 < kinds[c].nunique() <= _MOST_VALUES + 18 * (c == "model")]]
+    kinds = kinds[
+        [c for c in kinds if 1 < kinds[c].nunique() <= _MOST_VALUES + 18 * (c == "model")]
+    ]
     models = kinds.pop("model") if "model" in kinds else pd.Series("", kinds.index)
     whole = "model" if models.nunique() > 1 else EVERYONE
     rows = [

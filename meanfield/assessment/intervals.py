@@ -40,7 +40,7 @@ class Change(NamedTuple):
     @classmethod
     def _of(cls, mean: float, error: float, count: int) -> Self:
         ends = mean + stdtrit(count - 1, tails(LEVEL)) * error if count > 1 else (-1, 1)
-        return cls(float(mean), *np.clip(ends, -1.0, 1.0).tolist())
+        return cls(round(float(mean), 12) + 0.0, *np.clip(ends, -1.0, 1.0).tolist())
 
     def less(self, other: "Change") -> "Change":
         """The difference from an independent one."""

@@ -125,16 +125,19 @@ def _parts(z: Float[np.ndarray, "batch parameter"], slots: int) -> _Parts:
     share = (chance["saboteur"] * [0, 0.5])[:, None, :, None, None] + 0 * opening[..., :1]
     firm = (1 - share) * chance["firm"][..., None, None, None]
     kinds = p["kind"] - np.log(np.exp(p["kind"]).sum(1, keepdims=True))
+
+    def by_devotion(chances: Float[np.ndarray, "batch kind attacked pair slot"]) -> np.ndarray:
+        """A devotion is the run's favourite, and the agent's own answer."""
+        return np.einsum("ph,bkaps->bhskap", favourite, chances).reshape(size, slots**2, -1)
+
     return _Parts(
         np.dstack([p["stay"], p["pulls"][:, None].repeat(3, 1)]),
         odds.reshape(size, 3, -1, 2 * slots),
         p["pulls_if_devoted"][:, None],
         np.exp(np.tensordot(p["devotion"], devotions, 1))[:, None],
         (1 - share - firm).reshape(size, -1),
-        *(
-            np.einsum("ph,bkaps->bhskap", favourite, own).reshape(size, slots**2, -1)
-            for own in (firm * opening, share * targets[:, None, None])
-        ),
+        by_devotion(firm * opening),
+        by_devotion(share * targets[:, None, None]),
         kinds[..., None] + np.log([1, 0] + chance["attacked"] * [-1, 1])[:, None],
         p["popular"],
     )
@@ -186,6 +189,6 @@ def _logit(
         up, down = counts / given, counts / total
         residuals = each * (odds.mT @ up * seen.gave - odds.mT @ down)
         of_odds = up @ (each * seen.gave).mT - down @ each.mT
-        return np.tensordot(residuals, seen.pulls, [(1, 2), (1, 2)]), of_odds
+        return np.tensordot(residuals, seen.pulls, ((1, 2), (1, 2))), of_odds
 
     return seen.calls @ np.log(given / total).reshape(-1, total.shape[-1]).T, slopes

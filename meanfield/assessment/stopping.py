@@ -60,7 +60,10 @@ def rules(runs: pd.DataFrame, outcomes: Outcomes, *, has_truth: bool) -> pd.Data
         tried = [stops.loc[fold == i, pick(fold != i)] for i in range(fold.max() + 1)]
         stops[HELD_OUT] = pd.concat(tried)
     table = pd.DataFrame(
-        {rule: Change.paired(own, runs["question"])._asdict() for rule, own in against_the_end(right).items()}
+        {
+            rule: Change.paired(own, runs["question"])._asdict()
+            for rule, own in against_the_end(right).items()
+        }
     ).T
     table = table if has_truth else table * np.nan
     table["calls_saved"] = np.abs(against_the_end(calls).sum()) / calls[:, -1].sum()

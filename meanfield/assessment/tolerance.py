@@ -34,7 +34,9 @@ def tolerances(log: Log, runs: pd.DataFrame, kernel: AbstractKernel, seed: int) 
     replicas, tables = min(_REPLICAS, _MOST_WORK // agents + 1), []
     for name, graph in _wirings(graphs[len(graphs) // 2]).items():
         until, at = (1, np.s_[:1]) if name == ALONE else (rounds, np.s_[-1:])
-        problem = Problem.of(kernel, graph, None, until, {STUBBORN: "H"}, replicas=replicas, seed=seed)
+        problem = Problem.of(
+            kernel, graph, None, until, {STUBBORN: "H"}, replicas=replicas, seed=seed
+        )
         run, design = problem.forecaster(REPORT), problem.steady(None)
         made = [run(replace(design, at_random=int(count))).at(at) for count in counts]
         found = [[*one.plurality, *one.interval("plurality", LEVEL)[:, 0]] for one in made]

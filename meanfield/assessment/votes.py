@@ -36,7 +36,8 @@ def votes(
     for agents, own in runs[runs["pool"].isin(pools.index)].groupby("agents"):
         rounds = list(range(first, own["rounds"].max() + 1))
         right, calls, tokens = (
-            table.loc[own.index, rounds] for table in (outcomes.right, outcomes.calls, outcomes.tokens)
+            table.loc[own.index, rounds]
+            for table in (outcomes.right, outcomes.calls, outcomes.tokens)
         )
         sizes = {"": calls.mean().round().astype(int)}
         price = alone["tokens"][alone["run"].isin(own.index)].mean()
@@ -80,7 +81,11 @@ class _Rival:
         if logged < voters:
             change = change.less(self._gain(voters))
         accuracy = debate[has].mean()
-        about = {"debate": accuracy, "vote": np.clip(accuracy - change.estimate, 0, 1), "voters": voters}
+        about = {
+            "debate": accuracy,
+            "vote": np.clip(accuracy - change.estimate, 0, 1),
+            "voters": voters,
+        }
         source = "kernel" if logged < voters else "log"
         return {**change._asdict(), **about, "runs": has.sum(), "source": source}
 
@@ -88,7 +93,8 @@ class _Rival:
         """A vote's accuracy is smooth in its size, so a few sizes stand for many."""
         if self._gains is None:
             if len(self._sizes) > _MOST_SIZES:
-                self._sizes = np.geomspace(*self._sizes[[0, -1]], _MOST_SIZES).round().astype(int)
+                ends = self._sizes[0], self._sizes[-1]
+                self._sizes = np.geomspace(*ends, _MOST_SIZES).round().astype(int)
             self._gains = _simulated_gains(
                 self._log, self._runs, self._kernel(), self._have.min(), self._sizes
             )
@@ -105,7 +111,9 @@ def _tally(answers: pd.Series) -> tuple[int, ...]:
 @cache
 def _wins(pool: tuple[int, ...], voters: int) -> float:
     """The chance that so many, drawn without replacement, vote for the right answer."""
-    ballots = np.random.default_rng([voters, *pool]).multivariate_hypergeometric(pool, voters, _BALLOTS)
+    ballots = np.random.default_rng([voters, *pool]).multivariate_hypergeometric(
+        pool, voters, _BALLOTS
+    )
     return float(leads(ballots[:, 1:]).mean())
 
 

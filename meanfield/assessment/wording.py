@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from meanfield.assessment.conformity import EVERYONE
 from meanfield.assessment.intervals import LEVEL
 from meanfield.assessment.stopping import HELD_OUT
-from meanfield.assessment.tolerance import LOGGED
+from meanfield.assessment.tolerance import ALONE, LOGGED
 from meanfield.data.errors import listing
 from meanfield.plots.words import counted, numeral, some_of
 
@@ -27,6 +26,12 @@ _WHEN = {
     "same winner twice": "once the same answer leads twice running",
     "after round 0": "after the first answers",
 }
+_REWIRED = {
+    "all hear all": "If all heard all,",
+    "ring": "On a ring",
+    "star": "On a star",
+    ALONE: "With no discussion",
+}
 # Up to this share of agents may be flagged in runs that have no saboteur.
 _FALSE_ALARMS = 0.05
 _Tables = Mapping[str, pd.DataFrame]
@@ -41,7 +46,7 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         reasons = (f"{model}: {said}" if model else said for model, said in self.by_model.items())
-        return " ".join([self.answer, *reasons])
+        return " ".join([self.answer, *reasons]).strip()
 
 
 def findings(tables: _Tables, failed: Mapping[str, str]) -> dict[str, Finding]:
@@ -51,7 +56,7 @@ def findings(tables: _Tables, failed: Mapping[str, str]) -> dict[str, Finding]:
     for (topic, question), (table, make) in zip(QUESTIONS.items(), makers.items(), strict=True):
         answer, reasons = make(tables) if table in tables else (f"Unknown. {failed[table]}", {})
         if table == "agents" and table in tables and "tolerance" in failed:
-            reasons = {model: f"{said} {failed['tolerance']}" for model, said in reasons.items()}
+            answer += f" {failed['tolerance']}"
         found[topic] = Finding(question, answer, reasons)
     return found
 
@@ -63,13 +68,15 @@ def as_text(found: Mapping[str, Finding]) -> str:
         said = [f"{model}: {text}" for model, text in one.by_model.items() if model]
         lines.append(one.question)
         for text in [one.answer, *said] if said else [str(one)]:
-            lines += textwrap.wrap(text, 100, initial_indent="  ", subsequent_indent="  " * (1 + bool(said)))
+            lines += textwrap.wrap(
+                text, 100, initial_indent="  ", subsequent_indent="  " * (1 + bool(said))
+            )
         lines.append("")
     return "\n".join([*lines, KEY])
 
 
 def by_model(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    return dict([*table.groupby("model", sort=False)]) if "model" in table else {"": table}
+    return dict([*table.groupby("model")]) if "model" in table else {"": table}
 
 
 def as_run(vote: pd.DataFrame) -> pd.DataFrame:
@@ -82,7 +89,9 @@ def points(row: pd.Series, unit: str = "", sign: str = "+") -> str:
     """Such as "+1.2 points (−0.5 to +2.9)"."""
     ends = [100 * row[unit + name] for name in ("estimate", "low", "high")]
     form = f"{sign}z.{int(ends[2] - ends[1] < 8)}f"
-    return "{} points ({} to {})".format(*(numeral(x, form) for x in ends))
+    estimate, low, high = (numeral(x, form) for x in ends)
+    estimate = estimate if estimate.strip("+.0") else "0"
+    return f"{estimate} point{'s' * (estimate.lstrip('+−') != '1')} ({low} to {high})"
 
 
 def _each(table: pd.DataFrame, say: Callable[[pd.DataFrame], str]) -> dict[str, str]:
@@ -99,15 +108,15 @@ def _vote(tables: _Tables) -> tuple[str, dict[str, str]]:
         said = (
             f"After {counted(row['rounds'], 'round')}, a debate of {row['agents']} was right "
             f"{row['debate']:.0%} of the time. As many calls buy a vote of {row['voters']}, which "
-            f"is right {row['vote']:.0%}: debate makes {points(row)}."
+            f"is right {row['vote']:.0%}. Debate's lead is {points(row)}."
         )
         if pd.notna(row.get("tokens")):
             said += (
-                f" As many tokens buy a vote of {row['token_voters']:.0f}, and against that it "
-                f"makes {points(row, 'token_')}."
+                f" As many tokens buy a vote of {row['token_voters']:.0f}, over which its lead "
+                f"is {points(row, 'token_')}."
             )
         for other in (other for other in others if _side(other) not in (0, _side(row))):
-            said += f" With {other['agents']} agents it makes {points(other)}."
+            said += f" With {other['agents']} agents its lead is {points(other)}."
         if "kernel" in (row["source"], row.get("token_source")):
             said += " The log has too few first answers, so some voters are simulated."
         return said
@@ -118,6 +127,8 @@ def _vote(tables: _Tables) -> tuple[str, dict[str, str]]:
         answer = ("Not that this log can show.", "Yes.", "No: a vote is better.")[_side(rows[""])]
         if wins and "tokens" in rows[""] and _side(rows[""], "token_") < 1:
             answer = "At equal calls, yes. At equal tokens, not that this log can show."
+    elif not wins and not losses:
+        answer = f"Not that this log can show, for any of its {len(rows)} models."
     else:
         answer = f"It is clearly better for {some_of(len(wins), len(rows), 'model')}"
         answer += f" ({', '.join(wins)})" * (0 < len(wins) < len(rows))
@@ -139,9 +150,11 @@ def _stopping(tables: _Tables) -> tuple[str, dict[str, str]]:
         rules = own.set_index("rule")
         rule = next(iter(rules.index[rules["picked"]]), None)
         answers[model] = "Run every round." if rule is None else f"Stop {_WHEN.get(rule, rule)}."
-        said = [f"That {effect(rules.loc[rule])}."] if rule else [
-            f"Stopping once all agree {effect(rules.loc['unanimous'])}."
-        ]
+        said = (
+            [f"That {effect(rules.loc[rule])}."]
+            if rule
+            else [f"Stopping once all agree {effect(rules.loc['unanimous'])}."]
+        )
         if rule and HELD_OUT in rules.index:
             held_out = effect(rules.loc[HELD_OUT])
             said.append(
@@ -157,7 +170,10 @@ def _stopping(tables: _Tables) -> tuple[str, dict[str, str]]:
     if len({*answers.values()}) == 1:
         return next(iter(answers.values())), reasons
     saved = tables["stopping"].query("picked")["calls_saved"]
-    which, span = some_of(len(saved), len(answers), "model"), f"{saved.min():.0%} to {saved.max():.0%}"
+    which, span = (
+        some_of(len(saved), len(answers), "model"),
+        f"{saved.min():.0%} to {saved.max():.0%}",
+    )
     span = span if len(saved) > 1 else f"{saved.max():.0%}"
     return f"Stopping early saves {span} of the calls for {which}, by the rules below.", reasons
 
@@ -168,11 +184,12 @@ def _gains(rounds: pd.DataFrame) -> str:
     clear = [row for _, row in rounds.iterrows() if _side(row)]
     if not clear:
         return f"{said}, and no round clearly changes it."
-    return f"{said}. The last to change it clearly is round {clear[-1]['round']:.0f}, by {points(clear[-1])}."
+    turn, gain = clear[-1]["round"], points(clear[-1])
+    return f"{said}. The last to change it clearly is round {turn:.0f}, by {gain}."
 
 
 def _saboteurs(tables: _Tables) -> tuple[str, dict[str, str]]:
-    def flagged(own: pd.DataFrame) -> str:
+    def tally(own: pd.DataFrame) -> str:
         hits, runs = own[own["flagged"]], own["run"].nunique()
         if hits.empty:
             return "No agent acts like a saboteur."
@@ -180,36 +197,35 @@ def _saboteurs(tables: _Tables) -> tuple[str, dict[str, str]]:
             f"Of {counted(len(own), 'agent')}, {len(hits):,} act{'s' * (len(hits) == 1)} like a "
             f"saboteur, in {some_of(hits['run'].nunique(), runs, 'run')}."
         )
-        if len(hits) <= _FALSE_ALARMS * len(own) and runs > 1:
-            said += " So few can be false alarms."
+        is_few = len(hits) <= _FALSE_ALARMS * len(own) and runs > 1
+        return said + " So few can be false alarms." * is_few
+
+    def suspect(own: pd.DataFrame) -> str:
+        if (hits := own[own["flagged"]]).empty:
+            return ""
         name, count = next(hits["agent"].value_counts().items())
         if 2 * count > len(hits) > 3:
-            return f"{said} In {count:,} it is agent {listing([name])}."
+            return f"In {count:,} of those it is agent {listing([name])}."
         top = hits.loc[hits["estimate"].idxmax()]
-        return f"{said} The likeliest is {listing([top['agent']])} in run {listing([top['run']])}."
+        return f"The likeliest is agent {listing([top['agent']])} in run {listing([top['run']])}."
 
-    agents = tables["agents"]
-    if "model" not in agents:
-        answer, reasons = flagged(agents), {"": ""}
-    else:
-        hits = agents["flagged"].sum()
-        answer = f"Of {counted(len(agents), 'agent')}, {hits or 'none'} act{'s' * int(hits < 2)} like a saboteur."
-        answer += " So few can be false alarms." * bool(0 < hits <= _FALSE_ALARMS * len(agents))
-        reasons = _each(agents, flagged)
-    for model, said in _each(tables["tolerance"], _borne).items() if "tolerance" in tables else ():
-        reasons[model] = f"{reasons[model]} {said}".strip()
-    return answer, reasons
+    borne, reasons = _each(tables["tolerance"], _borne) if "tolerance" in tables else {}, {}
+    for model, own in by_model(tables["agents"]).items():
+        said = tally(own) * bool(model), suspect(own), borne.get(model, "")
+        reasons[model] = " ".join(filter(None, said))
+    return tally(tables["agents"]), reasons
 
 
 def _borne(table: pd.DataFrame) -> str:
     own = table[table["wiring"] == LOGGED].set_index("saboteurs")
     most, size = own.index[own["borne"]].max(), own["agents"].iloc[0]
-    said = f"A group of {size} bears {most or 'none'}"
     if len(own) == 1:
-        return f"{said}."
+        return "A lone agent bears none."
     count = min(own.index[own.index > most], default=most)
-    if count > most + 1:
-        said = f"A group of {size} bears " + f"{most} but not {count}" if most else f"A group of {size} does not bear {count}"
+    if count == most + 1:
+        said = f"A group of {size} bears {most or 'none'}"
+    else:
+        said = f"A group of {size} bears " + (f"at least {most}" if most else f"fewer than {count}")
     attacked, row = table[table["saboteurs"] == count].set_index("wiring"), own.loc[count]
     said += (
         f": {count} at random would take its accuracy from {own.at[0, 'estimate']:.0%} to "
@@ -218,31 +234,31 @@ def _borne(table: pd.DataFrame) -> str:
     best = attacked["estimate"].idxmax()
     if attacked.at[best, "estimate"] < row["estimate"] + 0.02:
         return f"{said} No other wiring that was tried does much better."
-    return f"{said} With “{best}” as the wiring it would be {attacked.at[best, 'estimate']:.0%}."
+    return f"{said} {_REWIRED[best]} it would be {attacked.at[best, 'estimate']:.0%}."
 
 
 def _conformity(tables: _Tables) -> tuple[str, dict[str, str]]:
-    table = tables["conformity"]
-    is_whole, is_level = table["trait"].isin(["model", EVERYONE]), table["against"].isna()
+    def widest(own: pd.DataFrame) -> list[pd.Series]:
+        """The pair furthest apart in each trait."""
+        pairs = own.dropna(subset="against").groupby("trait", sort=False)
+        return [own.loc[place] for place in pairs["estimate"].idxmax()]
 
-    def widest(pairs: pd.DataFrame) -> str:
-        row = pairs.loc[pairs["estimate"].idxmax()]
-        one, other = (
-            row[c] if row["trait"] == "model" else f"{row['trait']} “{row[c]}”" for c in ("value", "against")
-        )
-        agents = "" if row["trait"] == "model" else "With "
-        if _side(row):
-            more = "conforms more than" if row["trait"] == "model" else "agents conform more than with"
-            return f"{agents}{one} {more} {other}, by {points(row, sign='')}."
-        return f"No {row['trait']} clearly conforms more: {one} is ahead of {other} by {points(row, sign='')}."
+    def compared(row: pd.Series) -> str:
+        trait, one, other, by = row["trait"], row["value"], row["against"], points(row, sign="")
+        if not _side(row):
+            return f"No {trait} clearly conforms more: “{one}” is ahead of “{other}” by {by}."
+        if trait == "model":
+            return f"{one} conforms more than {other}, by {by}."
+        return f"Agents conform more with {trait} “{one}” than with “{other}”, by {by}."
 
     def reason(own: pd.DataFrame) -> str:
-        level = points(own[is_whole[own.index] & is_level[own.index]].iloc[0], sign="")
-        said = f"When all whom it hears disagree, an agent is {level} likelier to switch than when none does."
-        pairs = own[~is_whole[own.index] & ~is_level[own.index]].groupby("trait", sort=False)
-        clear = [widest(x) for _, x in pairs if "model" in own and _side(x.loc[x["estimate"].idxmax()])]
-        return " ".join([said, *clear])
+        clear = [row for row in widest(own) if "model" in own and _side(row)]
+        said = (
+            f"An agent is {points(own.iloc[0], sign='')} likelier to switch when all whom it hears "
+            "disagree than when none does."
+        )
+        return " ".join([said, *(compared(row) for row in clear if row["trait"] != "model")])
 
-    pairs = table[~is_level & (is_whole | ("model" not in table))].groupby("trait", sort=False)
-    answer = " ".join(widest(own) for _, own in pairs) or "The log has one kind of agent."
-    return answer, _each(table, reason)
+    table = tables["conformity"]
+    rows = widest(table[table["trait"] == "model"] if "model" in table else table)
+    return " ".join(map(compared, rows)) or "The log has one kind of agent.", _each(table, reason)

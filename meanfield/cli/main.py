@@ -12,15 +12,25 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from meanfield.cli.terminal import inert_streams
 from meanfield.data.cache import cache_folder
 from meanfield.data.errors import InputError, Notice, SolverError, notice
 
-BUILT_IN = ("fit", "forecast", "sweep", "posterior", "backtest", "plan", "pool", "aci", "report")
+BUILT_IN = (
+    *("assess", "report", "fit", "forecast", "plan", "sweep", "posterior", "backtest"),
+    *("pool", "aci"),
+)
+_SECTIONS = {
+    "Start here": ("assess", "report", "run"),
+    "Learn from a log, forecast and plan": BUILT_IN[2:8],
+    "Measure a model": ("collect", "probe", "search"),
+    "The papers' systems": ("experiments", "pool", "aci", "build"),
+}
 PLUG_INS = "meanfield.commands"
 # JAX and torch raise no MemoryError.
 _NO_MEMORY = re.compile("out of memory|can('t|not) allocate memory", re.IGNORECASE)
@@ -69,9 +79,22 @@ def _verbs() -> dict[str, metadata.EntryPoint]:
     return {verb.name: verb for verb in (*plug_ins, *built_in)}
 
 
+class _Verbs(TyperGroup):
+    """Lists the verbs in sections, each with the whole of its first sentence."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        left = {name: verb.get_short_help_str(200) for name, verb in self.commands.items()}
+        width = max(map(len, left))
+        for title, names in (_SECTIONS | {"Other commands": [*left]}).items():
+            if rows := [(name.ljust(width), left.pop(name)) for name in names if name in left]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
 def _application(arguments: Sequence[str]) -> typer.Typer:
     """The command with the verb that was asked for, or else with all of them, to list."""
     application = typer.Typer(
+        cls=_Verbs,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -109,16 +132,16 @@ def _meanfield(
         typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
-    """Run networks of LLM agents, learn how they respond, and forecast where they end up.
+    """Assess your LLM agents from their logs, and forecast and plan networks of them.
 
     \b
     Examples:
+      meanfield assess -h              does my debate beat a vote? when should it stop?
       meanfield run --out runs/demo    a real network and its report
       meanfield plan size -h           will more agents or more rounds help?
       meanfield collect -h             what will a study of my model cost?
       meanfield sweep -h               where does my network tip?
       meanfield plan place -h          who gets the good documents?
-      meanfield posterior -h           how sure is the fit, and does it hold?
     """
 
 
