@@ -14,7 +14,9 @@ from meanfield.cli.output import JsonOption, print_json, spinner
 def assess(
     of_edges: EdgeOptions,
     log: logs.LogArgument,
+    truth: logs.TruthOption = None,
     edges: logs.EdgesOption = None,
+    log_clock: logs.LogClockOption = None,
     states: logs.StatesOption = None,
     columns: logs.ColumnsOption = None,
     tables: Annotated[
@@ -27,8 +29,8 @@ def assess(
 
     \b
     Examples:
-      meanfield assess answers.csv --edges complete
-      meanfield assess runs/demo --tables tables
+      meanfield assess spans.jsonl --truth truths.csv
+      meanfield assess answers.csv --edges complete --tables tables
     """
     with spinner("Assessing"):
         from meanfield.assessment import result, wording
@@ -36,7 +38,9 @@ def assess(
 
         if tables is not None:
             require_vacant(tables := tables.expanduser(), result.TABLES)
-        read = logs.open_log(log, edges, states, columns, of_edges=of_edges.reading())
+        read = logs.open_log(
+            log, edges, states, columns, False, of_edges.reading(), truth, log_clock
+        )
         found = result.assess(read, seed=seed)
         findings = found.findings()
     if tables is not None:

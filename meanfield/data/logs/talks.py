@@ -10,7 +10,7 @@ from pandas.api.types import is_list_like
 
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, at_most
-from meanfield.data.logs.decisions import Log
+from meanfield.data.logs.decisions import TOKENS, Log
 from meanfield.data.logs.grades import answer_keys
 from meanfield.data.logs.history import in_order
 from meanfield.data.logs.networks import LogEdges
@@ -23,7 +23,7 @@ from meanfield.data.tables.codes import groups
 RIGHT, BLANK = 0, -1
 """The numbers of a right answer and of none. Any other number is only a name."""
 
-_TOKENS = ("prompt_tokens", "answer_tokens", "thought_tokens", "message_tokens", "reread_tokens")
+_TOKENS = (*TOKENS, "thought_tokens", "message_tokens", "reread_tokens")
 _MOST_VALUES, _MOST_TURNS = 12, 50_000_000
 
 
