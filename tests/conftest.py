@@ -1,5 +1,9 @@
+import contextlib
 import gc
 import os
+import sqlite3
+import ssl
+from functools import cache
 from importlib import metadata
 
 import pytest
@@ -35,6 +39,25 @@ def private_cache(tmp_path_factory):
     """Keep the tests out of the user's own cache folder."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MEANFIELD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting():
+    """No test cuts the power, so none waits for the disk. Certificates are read only once."""
+    connect = sqlite3.connect
+
+    def unsynced(*arguments, **options):
+        database = connect(*arguments, **options)
+        # A damaged or locked file is for the code under test to find.
+        with contextlib.suppress(sqlite3.Error):
+            database.execute("PRAGMA synchronous = OFF")
+        return database
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        patch.setattr(sqlite3, "connect", unsynced)
+        patch.setattr(ssl, "create_default_context", cache(ssl.create_default_context))
         yield
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import platform
+from functools import cache
 from importlib import metadata
 
 from collect.runner.folders import Manifest
@@ -37,11 +38,7 @@ def manifest_of(layout: Manifest, models: OpenModels, settings: Content) -> Mani
         key: " + ".join(dict.fromkeys(str(model[key]) for model in each))
         for key in ("name", "revision")
     }
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    begun = {"model": joined, "models": each, "prompts": _EDITION, "versions": versions}
+    begun = {"model": joined, "models": each, "prompts": _EDITION, "versions": _versions()}
     return layout | begun | {"study": settings}
 
 
@@ -57,3 +54,12 @@ def migrated(manifest: Manifest, study: AbstractStudy) -> Manifest:
         case {"prompt": {"answers": "texts"}}, {"prompt": {"answers": "auto"}}:
             stored["prompt"]["answers"] = "texts" if study.engine.is_served else "auto"
     return manifest | {"prompts": _EDITION, "study": stored}
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

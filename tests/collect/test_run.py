@@ -162,7 +162,9 @@ def test_ctrl_c_waits_for_the_replies_on_their_way(served, tmp_path, send, secon
             asked.set()
             may_reply.wait(60)
 
-    server, process = served(slow)
+    # Where the child gets no signal of its own, there is none to wait for.
+    first = "" if seconds else "import collect.cli.run as verb; verb._SECONDS_TO_HEAR = 0.05"
+    server, process = served(slow, first)
     assert asked.wait(60)
     send(process.pid, signal.SIGINT)
     assert any("Saving the replies" in line for line in process.stderr)

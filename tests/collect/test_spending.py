@@ -217,7 +217,9 @@ def test_twenty_kills_give_twenty_identical_logs():
         print(json.dumps(trials(small_study(rationale=2), 20)))
     """
     root = Path(__file__).parents[2]
-    done = subprocess.run([sys.executable, "-c", code], cwd=root, capture_output=True, check=True)
+    # A kill loses nothing that was written, so its folders may be in memory, which is quicker.
+    options = {"cwd": root, "env": {**os.environ, "TMPDIR": "/dev/shm"}, "capture_output": True}
+    done = subprocess.run([sys.executable, "-c", code], **options, check=True)
     found, batch = json.loads(done.stdout)
     identical, parts, repaid = zip(*found, strict=True)
     assert identical == (True,) * 20
