@@ -15,13 +15,12 @@ from meanfield.forecasting.dealing import as_change
 from meanfield.forecasting.designs import Design
 from meanfield.forecasting.forecaster import Forecaster
 from meanfield.forecasting.roles import Profile
-from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.choosing import HEATS, REPORT, first_at_each_end
 from meanfield.planning.damage import Damage, exact_damage, has_exact_damage, simulated_damage
 from meanfield.planning.estimates import Estimate, chance, final
 from meanfield.planning.placement import MOST_HEARD
 from meanfield.planning.plans import AbstractPlan, PlanArm, arm, columns, named
-from meanfield.planning.problem import PlanOptions, Problem, fraction
+from meanfield.planning.problem import Fittable, PlanOptions, Problem, fraction
 from meanfield.planning.subsets import are_alike, most_heard, promising
 from meanfield.planning.surrogate import Surrogate
 
@@ -114,7 +113,7 @@ class Tolerance(AbstractPlan):
 
 
 def tolerance(
-    kernel: AbstractKernel,
+    kernel: Fittable,
     graph: Graph | int,
     start: Start = None,
     *,

@@ -22,7 +22,7 @@ from meanfield.kernels.terms import parse
 from meanfield.planning.choosing import REPORT, first_at_each_end, scanned
 from meanfield.planning.estimates import Estimate, chance, final
 from meanfield.planning.plans import PLAN, AbstractPlan, arm
-from meanfield.planning.problem import PlanOptions, Problem, feasible, fraction
+from meanfield.planning.problem import Fittable, PlanOptions, Problem, as_kernel, feasible, fraction
 
 _LEVELS = 201
 
@@ -82,7 +82,7 @@ class Reach(NamedTuple):
 
 
 def least_u(
-    kernel: AbstractKernel,
+    kernel: Fittable,
     graph: Graph | int,
     start: Start = None,
     *,
@@ -102,6 +102,7 @@ def least_u(
         u: The values allowed. By default, a fine grid over the range that was fitted. Where u
             counts steps or tokens, each is rounded to a whole number within their span.
     """
+    kernel = as_kernel(kernel)
     problem = Problem.of(kernel, graph, start, until, **options)
     target, probability = fraction(target, "target"), fraction(probability, "probability")
     levels, report = allowed(kernel, u), problem.forecaster(REPORT)

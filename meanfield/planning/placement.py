@@ -9,11 +9,10 @@ from meanfield.data.graphs.wiring import Graph
 from meanfield.dynamics.arguments import Start, as_whole
 from meanfield.forecasting.dealing import as_change
 from meanfield.forecasting.roles import Profile
-from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.choosing import REPORT, best_of
 from meanfield.planning.estimates import gain
 from meanfield.planning.plans import PLAN, AbstractPlan, arm, named
-from meanfield.planning.problem import PlanOptions, Problem
+from meanfield.planning.problem import Fittable, PlanOptions, Problem
 from meanfield.planning.subsets import most_heard, promising
 from meanfield.planning.surrogate import Surrogate
 
@@ -41,7 +40,7 @@ class Placement(AbstractPlan):
 
 
 def place(
-    kernel: AbstractKernel,
+    kernel: Fittable,
     graph: Graph | int,
     start: Start = None,
     *,
@@ -57,7 +56,8 @@ def place(
     simple rule. Agents who have the trait already keep it, and do not count towards k.
 
     Args:
-        kernel: How one agent chooses. A batch is taken as a posterior's draws.
+        kernel: How one agent chooses, or a fit, or a log to fit.
+            A batch is taken as a posterior's draws.
         graph: Anything `simulate` takes, or a number of agents who all hear each other.
         start: `{state: share}`, `{node: state}`, or None for the kernel's own first answers,
             which the trait then changes too.

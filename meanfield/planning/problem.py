@@ -12,6 +12,7 @@ from jaxtyping import Float
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.graphs.wiring import Graph, Wiring
+from meanfield.data.logs import Log
 from meanfield.data.notices import once_each
 from meanfield.data.tables import Table
 from meanfield.dynamics.arguments import Start, as_numbers, as_whole, check_kernel
@@ -25,10 +26,14 @@ from meanfield.forecasting.forecast import scenario_of, wiring_of
 from meanfield.forecasting.forecaster import Forecaster
 from meanfield.forecasting.roles import Profile, Roles, cast
 from meanfield.forecasting.state_runs import members_of
+from meanfield.inference.fit import fit
+from meanfield.inference.result import Fit
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.ensemble import Ensemble
 from meanfield.kernels.tracing import is_staged
 from meanfield.planning.option_traits import with_guide, with_option_traits
+
+Fittable = AbstractKernel | Fit | Log
 
 _LONGEST, _MOST_TIMES, _MOST_DEALS = 1000, 40, 24
 
@@ -65,7 +70,7 @@ class Problem:
     @classmethod
     def of(
         cls,
-        kernel: AbstractKernel,
+        kernel: Fittable,
         graph: Graph | int,
         start: Start,
         until: float,
@@ -76,7 +81,7 @@ class Problem:
         """Check the arguments that all plans share."""
         for name in options.keys() - (known := PlanOptions.__annotations__):
             raise InputError(f'this plan has no argument "{name}". {suggestion(name, known)}')
-        _check_kernel(kernel, start, question := options.get("question"))
+        _check_kernel(kernel := as_kernel(kernel), start, question := options.get("question"))
         seed, wiring = (
             as_whole(options.get("seed", 0), "seed", 0),
             wiring_of(graph, options.get("nodes")),
@@ -149,6 +154,12 @@ class Problem:
         if design.at_random:
             plain["at_random"] = {"trait": change, "agents": design.at_random}
         return plain
+
+
+def as_kernel(given: Fittable) -> AbstractKernel:
+    """The kernel to plan with. A log gets the default fit."""
+    fitted = fit(given) if isinstance(given, Log) else given
+    return fitted.kernel if isinstance(fitted, Fit) else fitted
 
 
 def one_number(value: object, name: str) -> float:

@@ -13,12 +13,11 @@ from meanfield.data.errors import InputError, at_most
 from meanfield.data.graphs.wiring import Graph
 from meanfield.dynamics.arguments import Numbers, Start, as_numbers, as_whole
 from meanfield.forecasting.designs import Design
-from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.choosing import HEATS, REPORT, first
 from meanfield.planning.control import Reach, SchedulePath, allowed, follow
 from meanfield.planning.estimates import Estimate, final
 from meanfield.planning.plans import PLAN, AbstractPlan, arm
-from meanfield.planning.problem import PlanOptions, Problem, fraction
+from meanfield.planning.problem import Fittable, PlanOptions, Problem, as_kernel, fraction
 
 CONSTANT = "constant u"
 _MOST_PIECES = 200
@@ -59,7 +58,7 @@ class Schedule(AbstractPlan):
 
 
 def schedule(
-    kernel: AbstractKernel,
+    kernel: Fittable,
     graph: Graph | int,
     start: Start = None,
     *,
@@ -82,6 +81,7 @@ def schedule(
         pieces: In how many even parts of the time, each of whole rounds, u is constant. By
             default one for each round, up to 10.
     """
+    kernel = as_kernel(kernel)
     problem = Problem.of(kernel, graph, start, until, **options)
     target, probability = fraction(target, "target"), fraction(probability, "probability")
     levels, pieces = allowed(kernel, u), _pieces(problem, pieces)

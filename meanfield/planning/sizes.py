@@ -12,12 +12,18 @@ from meanfield.data.graphs.wiring import Graph
 from meanfield.data.measures import VOTES
 from meanfield.data.notices import once_each
 from meanfield.dynamics.arguments import Start, as_whole
-from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.choosing import REPORT
 from meanfield.planning.costs import Prices, prices_of
 from meanfield.planning.estimates import Estimate, estimate, gain
 from meanfield.planning.plans import PLAN, AbstractPlan, PlanArm, amount, arm, columns, counted
-from meanfield.planning.problem import PlanOptions, Problem, fraction, one_number
+from meanfield.planning.problem import (
+    Fittable,
+    PlanOptions,
+    Problem,
+    as_kernel,
+    fraction,
+    one_number,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +86,7 @@ class Size(AbstractPlan):
 
 
 def size(
-    kernel: AbstractKernel,
+    kernel: Fittable,
     graphs: Iterable[Graph | int],
     start: Start = None,
     *,
@@ -120,6 +126,7 @@ def size(
     limit = float("inf") if budget is None else one_number(budget, "budget")
     found: list[PlanArm] = []
     with once_each():
+        kernel = as_kernel(kernel)
         problems = [Problem.of(kernel, graph, start, until, **options) for graph in graphs]
         for network, problem in enumerate(problems, 1):
             rates = prices_of(problem, prices)

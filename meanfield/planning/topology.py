@@ -11,7 +11,6 @@ from meanfield.data.measures import check_measure
 from meanfield.dynamics.arguments import Start, as_whole
 from meanfield.forecasting.designs import Design
 from meanfield.forecasting.result import Forecast
-from meanfield.kernels.base import AbstractKernel
 from meanfield.planning.budgets import agents_of, edges_for, space_of
 from meanfield.planning.choosing import REPORT, best_of
 from meanfield.planning.costs import Prices, prices_of
@@ -28,7 +27,7 @@ from meanfield.planning.learning.search import (
 )
 from meanfield.planning.learning.space import Space
 from meanfield.planning.plans import PLAN, arm
-from meanfield.planning.problem import Problem
+from meanfield.planning.problem import Fittable, Problem
 from meanfield.planning.rewiring import at_random, promising
 from meanfield.planning.surrogate import Surrogate
 from meanfield.planning.topologies import GIVEN, RANDOM, MeasuredTopology, Topology, Tried
@@ -39,7 +38,7 @@ _SHORTLIST, _MOST_REPEATS = 8, 10**6
 
 
 def wire(
-    kernel: AbstractKernel | Utility,
+    kernel: Fittable | Utility,
     graph: Graph | int,
     start: Start = None,
     *,
@@ -112,7 +111,7 @@ def wire(
         return _measured(kernel, space, search, bonus_in(space), repeats, rng, progress)
 
     check_measure(measure := measure or "share")
-    problem = Problem.of(cast(AbstractKernel, kernel), wiring, start, until, **options)
+    problem = Problem.of(cast(Fittable, kernel), wiring, start, until, **options)
     given, rates = problem.steady(u), prices_of(problem, prices)
     if tokens is not None:
         if edges is not None:
