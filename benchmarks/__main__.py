@@ -11,6 +11,7 @@ from benchmarks import (
     collecting,
     flips,
     four_agents,
+    functions,
     group_size,
     growth,
     hard_cases,
@@ -92,6 +93,7 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
         collecting.calls_saved,
     ],
     "probing": [probing.probes],
+    "functions": [partial(functions.forecasts, options) for options in (2, 4)],
     "kills": [kills.real_model],
     "growth": [partial(growth.tenfold, name) for name in growth.JOBS],
 }

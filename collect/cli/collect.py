@@ -169,7 +169,7 @@ def _estimate(study: "AbstractStudy", out: Path | None, json: bool) -> None:
         return
     print_table(table, "Still to pay for, if agents answer at random:")
     print("Unshared: if no two agents had the same prompt, and every reply ran to its limit.")
-    if table["cost"].isna().any():
+    if (table["cost"].isna() & (table["prompt_tokens"] > 0)).any():
         print("For a cost, give [engine] prices per million tokens: {input = 0.4, output = 1.6}.")
 
 

@@ -43,7 +43,9 @@ def _parts(thing: object, met: set[FunctionType], owner: object = None) -> Itera
             met.add(thing)
             yield from _parts((thing.__code__, *_read_by(thing, owner)), met)
     elif callable(thing) and not isinstance(thing, type):
-        yield from _parts(type(thing).__call__, met, thing)
+        if isinstance(call := type(thing).__call__, FunctionType):
+            yield from _parts(call, met, thing)
+        yield from _parts(inspect.getattr_static(thing, "__wrapped__", None), met)
 
 
 def _read_by(function: FunctionType, owner: object) -> Iterator[object]:

@@ -1,6 +1,7 @@
 """Python functions as agents: probed, and on a network."""
 
 import asyncio
+import functools
 import json
 import random
 import sys
@@ -88,6 +89,15 @@ def test_a_fit_finds_the_functions_kernel(sizes, states, tmp_path):
     assert found["estimate"].tolist() == pytest.approx(likeliest(calls), abs=1e-3)
     assert ((found["estimate"] - pd.Series(KERNEL)).abs() < 3 * found["std_error"]).all()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_forecast_and_a_plan_take_the_log_as_it_is():
+    log = probe(logit, numbered(2), 900)
+    alone = 1 / (1 + np.exp(-KERNEL["to=T"]))
+    low, high = mf.forecast(log, 3, [0], replicas=500).interval("shares", 0.99)[:, 0, 0]
+    assert low < alone < high
+    plans = [mf.planning.size(x, [3], until=1, replicas=500) for x in (log, mf.fit(log).kernel)]
+    assert str(plans[0]) == str(plans[1])
 
 
 def test_dont_know_is_heard_only_once_it_has_been_said():
@@ -203,6 +213,36 @@ def test_a_folder_refuses_a_changed_function_until_its_user_vouches_for_it(tmp_p
     with pytest.warns(Notice, match="was not called"):
         probe(saying("salt", calls), CARGO, 9, out)
     assert len(calls) == 9
+
+
+AGENTS = {
+    "a helper's global": """
+ANSWER = {!r}
+@functools.cache
+def helper(): return ANSWER
+def agent(*_, size=len): return size(_) and helper()""",
+    "an object's attribute": """
+class Agent:
+    calls, answer = 0, {!r}
+    def say(self): return self.answer
+    def __call__(self, *_): self.calls += 1; return self.say()
+agent = Agent()""",
+    "a partial's argument": "agent = functools.partial(lambda *_, answer: answer, answer={!r})",
+}
+
+
+@pytest.mark.parametrize("source", AGENTS.values(), ids=AGENTS)
+def test_a_folder_sees_a_change_in_what_a_function_reads(source, tmp_path):
+    def made(answer):
+        exec(source.format(answer), names := {"functools": functools, "__name__": "mine"})
+        return names["agent"]
+
+    probe(agent := made("salt"), CARGO, 4, tmp_path / "out")
+    for same in (agent, made("salt")):
+        with pytest.warns(Notice, match="was not called"):
+            probe(same, CARGO, 4, tmp_path / "out")
+    with pytest.raises(InputError, match="has changed since"):
+        probe(made("wool"), CARGO, 4, tmp_path / "out")
 
 
 @pytest.mark.parametrize(
