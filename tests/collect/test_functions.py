@@ -18,7 +18,15 @@ from scipy.special import logsumexp
 from typer.testing import CliRunner
 
 import meanfield as mf
-from collect import StoppedError, estimate, probe, probe_study, read_study, run_study
+from collect import (
+    ScriptedEngine,
+    StoppedError,
+    estimate,
+    probe,
+    probe_study,
+    read_study,
+    run_study,
+)
 from collect.cli.collect import collect
 from collect.probing import situations
 from meanfield import InputError, Notice
@@ -310,6 +318,16 @@ def test_agents_who_take_turns_hear_the_latest_answers_and_resume(graph, tmp_pat
         shares = log.shares().loc[run, "T"]
         assert shares.index.tolist() == [0, 1, 2]
         assert shares[2] == list(held.values()).count("salt") / 6
+
+
+def test_functions_and_models_share_a_network(tmp_path):
+    calls, model = [], ScriptedEngine(lambda prompt: {"tin": 1})
+    study = NETWORK | {"model": None, "models": [{"model": "mine"}, {"model": "llm"}], "rounds": 1}
+    engines = {"mine": recorded(calls, lambda *_: "salt"), "llm": model}
+    run_study(read_study(study), tmp_path / "run", engine=engines)
+    assert [sorted(heard) for _, _, heard in calls[2:]] == [["salt", "tin", "tin"]] * 2
+    assert model.scored[-1].prompt.count("says: The answer is salt") == 2
+    assert mf.read_log(tmp_path / "run").states == ("T", "H", "D")
 
 
 @pytest.mark.parametrize(
