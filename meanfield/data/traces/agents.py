@@ -41,7 +41,7 @@ def are_named(runs: Sequence[tuple[Sequence[Call], Answer]]) -> bool:
 def turns_in(calls: Sequence[Call], answer: Answer, *, trusts_names: bool) -> list[Turn]:
     """A run's turns, in the order begun."""
     quotes = Quotes(calls[0].prompt, (call.text for call in calls))
-    quoted = {key for call in calls for key, _ in quotes.of(call.prompt)}
+    quoted = {quote.key for call in calls for quote in quotes.of(call.prompt)}
 
     def is_open(call: Call) -> bool:
         """Whether it failed, called a tool, or gave a reply that the app threw away."""
@@ -58,12 +58,15 @@ def turns_in(calls: Sequence[Call], answer: Answer, *, trusts_names: bool) -> li
         at = last.get(call.agent, -1)
         before = kept[at] if at >= 0 else None
         if before and _hears_no_more(call, before, quotes):
-            is_adjacent = at == len(kept) - 1 and _continues(call, before)
-            if is_open(before) or (is_adjacent if call.turn is None else call.turn == before.turn):
+            is_prodded = _continues(call, before) and (
+                not answer(before.text) or (call.turn is None and at == len(kept) - 1)
+            )
+            if is_open(before) or is_prodded or (call.turn and call.turn == before.turn):
                 both = np.array([before.tokens, call.tokens])
                 spent = np.where(np.isnan(both).all(0), np.nan, np.nansum(both, 0))
                 # What follows an answer, such as a handover, does not undo it.
-                final = before if answer(before.text) and is_open(call) else call
+                stands = answer(before.text) and not (answer(call.text) or is_open(before))
+                final = before if stands else call
                 kept[at] = final._replace(tokens=tuple(spent))
                 continue
         last[call.agent] = len(kept)
@@ -95,14 +98,15 @@ def moderators(runs: Sequence[Sequence[Turn]]) -> set[str]:
 
 
 def _hears_no_more(call: Call, before: Call, quotes: Quotes) -> bool:
-    now, then = (Counter(key for key, _ in quotes.of(own.prompt)) for own in (call, before))
+    now, then = (Counter(quote.key for quote in quotes.of(own.prompt)) for own in (call, before))
     return then <= now <= then + Counter([quotes.keys[before.text]])
 
 
 def _continues(call: Call, before: Call) -> bool:
-    """Whether a prompt is an earlier one, then its reply, and then perhaps more."""
-    texts = [message.text.strip() for message in call.prompt[: len(before.prompt) + 1]]
-    return texts == [*(message.text.strip() for message in before.prompt), before.text.strip()]
+    """Whether a prompt adds to an earlier one, with the reply to that as the agent's own."""
+    old, new = call.prompt[: len(before.prompt)], call.prompt[len(before.prompt) :]
+    own = [message.text.strip() for message in new if message.role == "assistant"]
+    return old == before.prompt and own[:1] == [before.text.strip()]
 
 
 def _named(calls: Sequence[Call], quotes: Quotes, is_open: Callable[[Call], bool]) -> list[Call]:

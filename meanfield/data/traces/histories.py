@@ -13,21 +13,23 @@ from meanfield.data.traces.messages import (
     unwrapped,
 )
 
-_KEYS = ("messages", "message_thread", "chat_history")
+_KEYS = ("messages", "message_thread", "chat_history", "values")
+# An id of so many characters is random, and not a count.
+_UNIQUE = 20
 
 
 def history_calls(values: list[object], name: str) -> list[Call]:
     """`name` is the run's, if there is one history and it has no label."""
-    longest: dict[object, tuple[Json, list[Json]]] = {}
-    for number, (about, messages) in enumerate(_histories(values, {})):
-        # The checkpoints of a thread all begin with the same message.
-        key = str(unwrapped(messages[0]).get("id") or ""), str(about.get("run"))
-        key = key if len(key[0]) > 20 and "source" not in messages[0] else (str(number), "")
-        if len(messages) > len(longest.get(key, ((), ()))[1]):
-            longest[key] = about, messages
+    found, seen, kept = list(_histories(values, {})), set[object](), []
+    # Each checkpoint of a thread holds the start of the next.
+    for at in sorted(range(len(found)), key=lambda at: -len(found[at][1])):
+        ids = [(place, str(unwrapped(m).get("id"))) for place, m in enumerate(found[at][1])]
+        if ids[-1] not in seen or len(ids[-1][1]) < _UNIQUE:
+            kept.append(at)
+        seen.update(ids)
     calls: list[Call] = []
-    for number, (about, messages) in enumerate(longest.values()):
-        usual = name if len(longest) == 1 else f"{name} {number}"
+    for number, (about, messages) in enumerate(found[at] for at in sorted(kept)):
+        usual = name if len(kept) == 1 else f"{name} {number}"
         calls += _calls(messages, about, label(about.get("run", usual)))
     return calls
 

@@ -19,10 +19,6 @@ class Run:
         quotes = Quotes(self.calls[0].prompt, (call.text for call in self.calls))
         return bool(quotes.of(messages))
 
-    @property
-    def has_talked(self) -> bool:
-        return self.is_quoted(self.calls[-1].prompt)
-
 
 def runs_in(calls: Sequence[Call], truths: Truths | None) -> list[Run]:
     """A scope may hold several questions, even at once, and a run may span several scopes."""
@@ -48,18 +44,22 @@ def runs_in(calls: Sequence[Call], truths: Truths | None) -> list[Run]:
         if run is None and not call.is_whole and (other := latest.get((None, question))):
             is_alone = len(speakers[call.scope] - {""}) < 2
             is_new = is_alone and call.agent not in {c.agent or "" for c in other.calls}
-            if other.is_quoted(call.prompt) or (is_new and not other.has_talked):
+            is_new = is_new and not other.is_quoted(other.calls[-1].prompt)
+            if is_new or other.is_quoted(call.prompt):
                 run = other
         call = _without_earlier_questions(call, asked, question)
-        if run is None or (_opens(call, run) and run.has_talked):
+        if run is None or _begins_again(call, run):
             runs.append(run := Run(question, []))
         run.calls.append(call)
         latest |= {(s, q): run for s in scopes for q in (question, None)}
     return runs
 
 
-def _opens(call: Call, run: Run) -> bool:
-    return (call.agent, call.prompt) == (run.calls[0].agent, run.calls[0].prompt)
+def _begins_again(call: Call, run: Run) -> bool:
+    """Whether the first speaker is back at its first prompt, having heard others since."""
+    if (call.agent, call.prompt) != (run.calls[0].agent, run.calls[0].prompt):
+        return False
+    return any(run.is_quoted(own.prompt) for own in run.calls if own.agent == call.agent)
 
 
 def _question(call: Call, asked: list[str | None], last: Run | None) -> str:

@@ -91,8 +91,8 @@ def _values(path: Path) -> list[Any]:
     values = (value for _, value in json_values(path, text, may_be_cut=True))
     head = [next(values)]
     row = next(_items(head), None)
-    keys = row.keys() if isinstance(row, Mapping) else set()
-    return [] if {"agent", "answer"} <= keys or {"from", "to"} <= keys else [*head, *values]
+    keys = {key.lower() for key in row} if isinstance(row, Mapping) else set()
+    return [] if {"agent", "answer"} <= keys or "to" in keys else [*head, *values]
 
 
 def _items(values: list[Any]) -> Iterator[Any]:

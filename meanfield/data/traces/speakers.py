@@ -8,6 +8,7 @@ prompt quotes a text is linear in the listener's edges:
 where a is 1 for an edge, and b is 1 if the prompt also keeps the past. Least squares gives both.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -16,10 +17,11 @@ import numpy as np
 
 from meanfield.data.clocks import ClockName
 from meanfield.data.traces.agents import Turn
-from meanfield.data.traces.quotes import Quotes, words
+from meanfield.data.traces.quotes import Quote, Quotes, words
 
 # What a run's own prompts leave open is as in the other runs, and failing that, alike for all.
 _PULL = 1e-3
+_YOURS = re.compile(r" (you( said| answered)?|your( \w+)? (answer|reply|response)( was| is)?) $")
 
 
 class Speakers(NamedTuple):
@@ -82,22 +84,26 @@ def _talk(
 ) -> _Talk:
     quotes = Quotes(turns[0].call.prompt, map(shown, turns))
     keys, quoted = [quotes.keys[shown(turn)] for turn in turns], []
+    found = [quotes.of(turn.call.prompt) for turn in turns]
+    # In a chat that all share, every reply is the assistant's.
+    is_shared = any(sum(q.is_own for q in x) > t.round for t, x in zip(turns, found, strict=True))
     own: dict[str, list[int]] = defaultdict(list)
     sayers: dict[str, dict[str, str]] = defaultdict(dict)
+
+    def whose(quote: Quote, listener: str) -> str | None:
+        names = sayers[quote.key]
+        text = f" {' '.join(quote.lead.replace('|', ' ').lower().split()[-5:])} "
+        if listener in names and ((quote.is_own and not is_shared) or _YOURS.search(text)):
+            return listener
+        ends = [(text.rfind(n) + len(n), len(n), agent) for agent, n in names.items() if n in text]
+        return max(ends)[2] if ends else None
+
     for at, turn in enumerate(turns):
-        found = [(key, lead) for key, lead in quotes.of(turn.call.prompt) if key in sayers]
-        quoted.append(Counter((key, _last_named(lead, sayers[key])) for key, lead in found))
+        quoted.append(Counter((q.key, whose(q, turn.agent)) for q in found[at] if q.key in sayers))
         sayers[keys[at]][turn.agent] = f" {words(turn.agent).replace('|', ' ').lower()} "
         own[turn.agent].append(at)
     telling = {agent: own[agent][1:] or own[agent] for agent in own if agent not in moderators}
     return _Talk(turns, keys, quoted, telling, tuple(sorted(own)))
-
-
-def _last_named(text: str, names: dict[str, str]) -> str | None:
-    """The agent whose name is among the last words of a text."""
-    text = f" {' '.join(text.replace('|', ' ').lower().split()[-5:])} "
-    named = [agent for agent, name in names.items() if name in text]
-    return max(named, key=lambda a: (text.rfind(names[a]) + len(names[a]), len(a)), default=None)
 
 
 def _fit(talks: list[_Talk], clock: ClockName) -> tuple[float, list[dict[str, dict[str, float]]]]:
@@ -139,7 +145,14 @@ def _equations(talk: _Talk, listener: str, clock: ClockName) -> tuple[np.ndarray
 
 
 def _solved(x: np.ndarray, y: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(x.T @ x + _PULL * np.eye(len(usual)), x.T @ y + _PULL * usual).clip(0, 1)
+    """The least squares between 0 and 1 that is nearest to `usual`."""
+    if np.abs(x @ usual - y).max(initial=0) < 0.05:
+        return usual
+    # It takes a fifth of a second to import, which a table is spared.
+    from scipy.optimize import lsq_linear
+
+    root = np.linalg.cholesky(x.T @ x + _PULL * np.eye(len(usual)))
+    return lsq_linear(root.T, np.linalg.solve(root, x.T @ y + _PULL * usual), (0, 1), "bvls").x
 
 
 def _rounded(
@@ -153,7 +166,7 @@ def _rounded(
             ranked = sorted(told, key=lambda agent: -told[agent])
             edges[-1][listener] = heard = tuple(sorted(ranked[: round(sum(told.values()))]))
             is_complete &= len(heard) == len(told)
-            unsure.append(any(0.25 < a < 0.75 for a in told.values()))
+            unsure.append(sum(min(a, 1 - a) for a in told.values()) > 0.3)
             astray += [_strays(talk, at, heard, clock) for at in talk.telling[listener]]
     doubts = float(np.mean(unsure)), float(np.mean(astray))
     return Speakers(clock, None if is_complete else edges, *doubts)

@@ -63,7 +63,7 @@ def read_trace(
         if t.agent not in left_out
     )
     table = pd.DataFrame(rows, columns=["run", "round", "agent", "answer", "reply", *_OPTIONAL])
-    table = _of_several(table, name)
+    table = _of_several(table, calls, name)
     if truths or table["truth"].notna().any():
         table = (truths or Truths({}, name)).keep_known(table, "question", name)
     casts = {run: tuple(own.unique()) for run, own in table.groupby("run", sort=False)["agent"]}
@@ -124,14 +124,15 @@ def _cost(turn: Turn) -> tuple[str | None, float, float]:
     return turn.call.model, *turn.call.tokens
 
 
-def _of_several(table: pd.DataFrame, name: str) -> pd.DataFrame:
+def _of_several(table: pd.DataFrame, calls: Sequence[Call], name: str) -> pd.DataFrame:
     """The runs that have more than one agent."""
     if table.empty:
         raise InputError(f"{name} has no reply of a model, apart from calls of tools.")
     is_alone = table.groupby("run")["agent"].transform("nunique") < 2
     if is_alone.all():
+        agents = sorted({call.agent or "unnamed" for call in calls})
         raise InputError(
-            f"{name} has only one agent in a run ({listing(table['agent'].unique(), 3)}), and a "
+            f"{name} has only one agent in a run ({listing(agents, 3)}), and a "
             "network needs two or more. If there are several, name each: with `name` on its "
             "messages, with gen_ai.agent.name on a span around its calls, or in its system prompt."
         )
