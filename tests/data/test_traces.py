@@ -178,6 +178,15 @@ def test_a_call_that_fails_for_good_is_a_missing_answer(saved):
     assert log.missing == 1
 
 
+def test_a_prompt_that_is_lost_or_cut_short_still_has_its_answer(saved):
+    calls, account = debate()
+    made = spans(calls)
+    del made[0]["attributes"]["gen_ai.input.messages"]
+    cut = made[10]["attributes"]
+    cut["gen_ai.input.messages"] = cut["gen_ai.input.messages"][:-4]
+    assert_read(said(saved(made))[0], account)
+
+
 def test_a_call_with_several_spans_counts_once(saved):
     calls, account = debate()
     made = spans(calls, "openinference")

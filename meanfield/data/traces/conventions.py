@@ -163,15 +163,13 @@ def _content(span: Span) -> tuple[list[Message], list[Message]]:
 
 def _messages(fields: Json, keys: tuple[str, ...], role: str) -> list[Message]:
     for key in keys:
-        value = _parsed(fields.get(key)) or _nested(fields, f"{key}.")
-        # A limit on the length of attributes cuts JSON short.
-        if value and not (isinstance(value, str) and value.startswith("[{")):
-            items = value if isinstance(value, list) else [value]
-            is_own = isinstance(value, list) and isinstance(value[0], Mapping)
-            return [
-                as_message(item if is_own or is_message(item) else {"content": item}, role)
-                for item in items
-            ]
+        given = fields.get(key) or _nested(fields, f"{key}.")
+        value = _parsed(given)
+        if isinstance(value, list) and value and isinstance(value[0], Mapping):
+            return [as_message(item, role) for item in value]
+        # A limit on the length of attributes cuts JSON short. A prompt's start is still of use.
+        if value and (role == "user" or not str(value).startswith("[{")):
+            return [as_message(value if is_message(value) else {"content": given}, role)]
     return []
 
 

@@ -41,6 +41,9 @@ def runs_in(calls: Sequence[Call], truths: Truths | None) -> list[Run]:
         asked = [known(message, scopes) for message in call.prompt]
         question = _question(call, asked, last)
         run = latest.get((call.scope, question))
+        is_unknown = last and truths and truths.of(question) and not truths.of(last.question)
+        if run is None and last and is_unknown and _joins(call, last):
+            run, last.question = last, question
         if run is None and not call.is_whole and (other := latest.get((None, question))):
             is_alone = len(speakers[call.scope] - {""}) < 2
             is_new = is_alone and call.agent not in {c.agent or "" for c in other.calls}
@@ -53,6 +56,12 @@ def runs_in(calls: Sequence[Call], truths: Truths | None) -> list[Run]:
         run.calls.append(call)
         latest |= {(s, q): run for s in scopes for q in (question, None)}
     return runs
+
+
+def _joins(call: Call, run: Run) -> bool:
+    """Whether the call is in the run's scope, and of an agent that has yet to speak in it."""
+    spoken = {(own.agent, own.system) for own in run.calls}
+    return call.scope == run.calls[-1].scope and (call.agent, call.system) not in spoken
 
 
 def _begins_again(call: Call, run: Run) -> bool:
@@ -75,9 +84,7 @@ def _question(call: Call, asked: list[str | None], last: Run | None) -> str:
     task = _task(call)
     if last is None:
         return task.text.strip()
-    has_spoken = (call.agent, call.system) in {(c.agent, c.system) for c in last.calls}
-    is_joining = call.scope == last.calls[-1].scope and not has_spoken
-    goes_on = is_joining or _repeats(task, last) or last.is_quoted(call.prompt)
+    goes_on = _joins(call, last) or _repeats(task, last) or last.is_quoted(call.prompt)
     return last.question if goes_on else task.text.strip()
 
 
