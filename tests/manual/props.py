@@ -14,6 +14,7 @@ from benchmarks.stand_in import Guesser
 from collect import ScriptedEngine, read_study, run_groups, run_study
 from collect.protocols.experiments import bundled
 from tests.collect.clerk import CARGO, book, clerk, paragraph
+from tests.data import tracing
 
 ROOT = Path(__file__).parents[2]
 _PRICED = "engine = {prices = {input = 1, output = 2}}\n"
@@ -163,6 +164,10 @@ PROPS = {
     "edges.csv": lambda path: _edges().to_csv(path, index=False),
     "network.csv": lambda path: _edges().rename(columns=_RENAMED).to_csv(path, index=False),
     "network.graphml": _network,
+    "spans.jsonl": _text(tracing.EXPORTS["sdk"](tracing.spans(tracing.debate()[0]))),
+    "truths.csv": lambda path: pd.DataFrame(
+        tracing.TRUTHS.items(), columns=["question", "truth"]
+    ).to_csv(path, index=False),
     "debates.json": _transcripts,
     "kernel.json": lambda path: mf.Logit(["T", "H", "D"], _TERMS).save(path),
     "trials.csv": _text("study,ai,n1i,ci,n2i\nA,4,120,11,130\nB,6,300,29,310\nC,9,230,8,220\n"),

@@ -82,7 +82,7 @@ def read_trace(
     everyone = ({a: tuple(b for b in cast if b != a) for a in cast} for cast in casts.values())
     hears = dict(zip(casts, found.edges or everyone, strict=True))
     basis = "the prompts show" if is_recorded else "a history has no prompts, so it is assumed"
-    _report(f"{name}: {basis}", found, list(hears.values()) if needs_edges else [], left_out)
+    notice(f"{name}: {basis} {_described(found, [*hears.values()] * needs_edges, left_out)}")
 
     table = table.drop(columns=[c for c in _OPTIONAL if not table[c].dropna().astype(bool).any()])
     table["hears"] = [hears[run][agent] for run, agent in table[["run", "agent"]].to_numpy()]
@@ -151,10 +151,10 @@ def _clock_of_history(table: pd.DataFrame) -> ClockName:
     return "rounds" if 2 * within.median() < reply.median() < across.median() else "turns"
 
 
-def _report(
-    basis: str, found: Speakers, hears: list[dict[str, tuple[str, ...]]], left_out: Collection[str]
-) -> None:
-    text = f"{basis} that the agents {'take turns' if found.clock == 'turns' else 'answer at once'}"
+def _described(
+    found: Speakers, hears: list[dict[str, tuple[str, ...]]], left_out: Collection[str]
+) -> str:
+    text = f"that the agents {'take turns' if found.clock == 'turns' else 'answer at once'}"
     if hears and found.edges is None:
         text += f" and all hear all: {listing(dict.fromkeys(a for own in hears for a in own))}"
     elif hears:
@@ -171,4 +171,4 @@ def _report(
         )
     elif hears and found.unsure > _TOLERATED:
         text += ". But the replies are too alike to be sure whose were heard"
-    notice(f"{text}. To overrule this, give edges= or clock= (--edges or --log-clock).")
+    return f"{text}. To overrule this, give edges= or clock= (--edges or --log-clock)."
