@@ -178,6 +178,15 @@ def test_a_call_that_fails_for_good_is_a_missing_answer(saved):
     assert log.missing == 1
 
 
+def test_an_unclear_reply_keeps_its_round_where_only_answers_are_passed_on(saved):
+    prompt = latest(lambda name, text: f"{name} chose {text[-3]}")
+    calls, account = debate(prompt=prompt, words=wordy)
+    calls[1]["reply"] = "Hard to say."
+    log = said(saved(spans(calls)))[0]
+    assert log.missing == 1
+    assert_read(log, account.drop(1), ["question", "agent", "from", "to"])
+
+
 def test_a_prompt_that_is_lost_or_cut_short_still_has_its_answer(saved):
     calls, account = debate()
     made = spans(calls)
@@ -303,6 +312,7 @@ def test_histories_are_read_from_a_file_a_folder_a_list_or_memory(tmp_path, form
         assert "no prompts, so it is assumed that the agents take turns and all hear all" in text
     assert log.runs == [f"r{number}" for number in range(6)]
     by_run = pd.DataFrame({"run": log.runs, "truth": list(TRUTHS.values())})
+    by_run.loc[6] = "salt", "A"
     assert_read(said(folder, truth=by_run)[0], account)
 
 

@@ -52,25 +52,34 @@ def turns_in(calls: Sequence[Call], answer: Answer, *, trusts_names: bool) -> li
         calls = [
             c if names_moderator(c.agent) else c._replace(agent=None, turn=None) for c in calls
         ]
+    calls = _named(calls, quotes, is_open)
+    own = {(call.agent, quotes.keys[call.text]) for call in calls}
+    quotes_others = any((c.agent, q.key) not in own for c in calls for q in quotes.of(c.prompt))
+
+    def is_same_turn(call: Call, before: Call, is_next: bool) -> bool:
+        if not _hears_no_more(call, before, quotes):
+            return False
+        if (call.turn and call.turn == before.turn) or (before.reply and before.reply.calls):
+            return True
+        is_prodded = _continues(call, before) and not answer(before.text)
+        # Where replies are not quoted, a new round brings no new quotation either.
+        is_soon = quotes_others or is_next or call.prompt == before.prompt
+        is_second_thought = is_next and call.turn is None and _continues(call, before)
+        return is_second_thought or (is_soon and (is_open(before) or is_prodded))
+
     kept: list[Call] = []
     last: dict[str | None, int] = {}
-    for call in _named(calls, quotes, is_open):
-        at = last.get(call.agent, -1)
-        before = kept[at] if at >= 0 else None
-        if before and _hears_no_more(call, before, quotes):
-            is_prodded = _continues(call, before) and (
-                not answer(before.text) or (call.turn is None and at == len(kept) - 1)
-            )
-            if is_open(before) or is_prodded or (call.turn and call.turn == before.turn):
-                both = np.array([before.tokens, call.tokens])
-                spent = np.where(np.isnan(both).all(0), np.nan, np.nansum(both, 0))
-                # What follows an answer, such as a handover, does not undo it.
-                stands = answer(before.text) and not (answer(call.text) or is_open(before))
-                final = before if stands else call
-                kept[at] = final._replace(tokens=tuple(spent))
-                continue
-        last[call.agent] = len(kept)
-        kept.append(call)
+    for call in calls:
+        at = last.get(call.agent)
+        if at is None or not is_same_turn(call, before := kept[at], at == len(kept) - 1):
+            last[call.agent] = len(kept)
+            kept.append(call)
+            continue
+        both = np.array([before.tokens, call.tokens])
+        spent = np.where(np.isnan(both).all(0), np.nan, np.nansum(both, 0))
+        # What follows an answer, such as a handover, does not undo it.
+        stands = answer(before.text) and not (answer(call.text) or is_open(before))
+        kept[at] = (before if stands else call)._replace(tokens=tuple(spent))
     turns, rounds = [], Counter[str]()
     for call in kept:
         agent, said = call.agent or "", answer(call.text)

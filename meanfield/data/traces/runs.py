@@ -29,16 +29,18 @@ def runs_in(calls: Sequence[Call], truths: Truths | None) -> list[Run]:
     # The latest run by scope and question, where None is any.
     latest: dict[tuple[Hashable, str | None], Run] = {}
 
-    def known(message: Message, scopes: list[Hashable]) -> str | None:
+    def known(message: Message, call: Call, scopes: list[Hashable]) -> str | None:
         if message.role not in ("user", "system") or not (text := message.text.strip()):
             return None
         is_seen = any((scope, text) in latest for scope in scopes)
-        return (truths.asked_in(text) if truths else None) or (text if is_seen else None)
+        # Truths that go by label are not looked for in prompts, where a label may be any word.
+        by_text = truths and not truths.of(call.run, call.question) and truths.asked_in(text)
+        return by_text or (text if is_seen else None)
 
     for call in calls:
         scopes = [call.scope] if call.is_whole else [call.scope, None]
         last = next(filter(None, (latest.get((scope, None)) for scope in scopes)), None)
-        asked = [known(message, scopes) for message in call.prompt]
+        asked = [known(message, call, scopes) for message in call.prompt]
         question = _question(call, asked, last)
         run = latest.get((call.scope, question))
         is_unknown = last and truths and truths.of(question) and not truths.of(last.question)
