@@ -3,14 +3,16 @@
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 import meanfield as mf
-from meanfield.plots.forecasts import plot_forecast
+from meanfield.plots.conditions import plot_conditions
+from meanfield.plots.marks import BLUE, mark
 from meanfield.report.analysis import analyse
 
 _PICTURE = Path(__file__).parents[1] / "docs" / "images" / "forecast.png"
-_STATES = ("right", "wrong", "don't know")
 
 
 def draw(folder: str) -> Figure:
@@ -19,14 +21,20 @@ def draw(folder: str) -> Figure:
     figure = Figure((10, 6.6), layout="constrained")
     panels = figure.subplots(3, 4, sharex=True, sharey=True).ravel()
     for ax, one in zip(panels, analyse(log).held_out.forecasts, strict=True):
-        curves = one.observed, one.mean_field, one.simulator, one.band
-        plot_forecast(one.times, *curves, log.states, clock=log.clock, ax=ax)
-        key = ax.get_legend().legend_handles
-        ax.get_legend().remove()
+        curves = {"share": one.observed, "simulator": one.simulator, "mean_field": one.mean_field}
+        table = pd.DataFrame({name: shares[:, 0] for name, shares in curves.items()})
+        plot_conditions(
+            [table.assign(time=one.times, low=np.nan, high=np.nan)], [BLUE], clock=log.clock, ax=ax
+        )
         ax.set_title(one.run, fontsize=10)
+        ax.set_ylabel("share of right answers")
         ax.label_outer()
-    names = [*_STATES, *(mark.get_label() for mark in key[len(_STATES) :])]
-    figure.legend(key, names, loc="outside upper center", ncols=7, frameon=False)
+    key = (
+        mark("observed", "o", color=BLUE),
+        mark("simulator", color=BLUE),
+        mark("equations", "--", color=BLUE),
+    )
+    figure.legend(handles=key, loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 

@@ -9,7 +9,7 @@ from meanfield.analyses.parts import attempt
 from meanfield.assessment import stopping, wording
 from meanfield.assessment.conformity import conformities
 from meanfield.assessment.outcomes import Outcomes
-from meanfield.assessment.saboteurs import saboteurs
+from meanfield.assessment.saboteurs import ATTACKED, saboteurs
 from meanfield.assessment.tolerance import tolerances
 from meanfield.assessment.votes import votes
 from meanfield.data.errors import InputError
@@ -84,8 +84,8 @@ class Assessment:
         """By `wiring` and number of `saboteurs`, placed at random: the accuracy, and if `borne`."""
         self._require_truth("The harm that saboteurs do")
         self._require_rounds()
-        log = self._talks.log
-        return self._by_model(lambda runs: tolerances(log, runs, self._kernel(runs), self._seed))
+        log, kernel = self._talks.log, self._honest()._kernel
+        return self._by_model(lambda runs: tolerances(log, runs, kernel(runs), self._seed))
 
     @cached_property
     def conformity(self) -> pd.DataFrame:
@@ -126,6 +126,18 @@ class Assessment:
         if (model := runs["model"].iloc[0]) not in self._kernels:
             self._kernels[model] = fit(log.select(runs=runs["name"])).kernel
         return self._kernels[model]
+
+    def _honest(self) -> "Assessment":
+        """One that learns nothing from the saboteurs, if there are many and the log marks none."""
+        log, flagged = self._talks.log, self.agents["flagged"]
+        shares = flagged.groupby(self.agents.get("model", 0 * flagged)).mean()
+        if shares.max() <= ATTACKED or log.manifest or log.stubborn:
+            return self
+        with ignoring():
+            options = "role" in log.traits and self._kernel().options
+        if options and options.stubborn:
+            return self
+        return Assessment(self._talks.holding(flagged.to_numpy()), self._seed)
 
     def _by_model(self, make: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         # Notices of fits and forecasts that the user never asked for would only puzzle.

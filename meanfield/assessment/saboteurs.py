@@ -12,6 +12,9 @@ from meanfield.data.tables.codes import groups
 from meanfield.inference.newton import threads_for
 from meanfield.stats.intervals import tails
 
+ATTACKED = 0.02
+"""If more than this share of agents is flagged, the runs are not like those with no saboteur."""
+
 _SLOTS, _MOST_FITTED = 4, 4096
 
 

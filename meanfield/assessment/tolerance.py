@@ -18,7 +18,7 @@ LOGGED, ALONE = "as logged", "no discussion"
 KEPT = 0.9
 """Saboteurs are borne while the group keeps this much of the accuracy that it has with none."""
 
-_MOST_COUNTS, _MOST_REWIRED, _REPLICAS, _MOST_WORK = 6, 20, 4096, 40_000
+_MOST_COUNTS, _MOST_REWIRED, _REPLICAS, _MOST_WORK = 6, 20, 2048, 40_000
 
 
 def tolerances(log: Log, runs: pd.DataFrame, kernel: AbstractKernel, seed: int) -> pd.DataFrame:

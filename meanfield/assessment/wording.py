@@ -45,8 +45,8 @@ class Finding(NamedTuple):
     by_model: dict[str, str]
 
     def __str__(self) -> str:
-        reasons = (f"{model}: {said}" if model else said for model, said in self.by_model.items())
-        return " ".join([self.answer, *reasons]).strip()
+        reasons = (f"\n  {m}: {said}" if m else f" {said}" for m, said in self.by_model.items())
+        return "".join([self.answer, *reasons]).strip()
 
 
 def findings(tables: _Tables, failed: Mapping[str, str]) -> dict[str, Finding]:
@@ -79,10 +79,10 @@ def by_model(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return dict([*table.groupby("model")]) if "model" in table else {"": table}
 
 
-def as_run(vote: pd.DataFrame) -> pd.DataFrame:
+def _as_run(vote: pd.DataFrame) -> pd.DataFrame:
     """Of one model's rows, the last round of each size, with the commonest size first."""
     last = vote.drop_duplicates("agents", keep="last")
-    return last.sort_values("runs", ascending=False, kind="stable")
+    return last.sort_values(["runs", "agents"], ascending=False)
 
 
 def points(row: pd.Series, unit: str = "", sign: str = "+") -> str:
@@ -104,7 +104,7 @@ def _side(row: pd.Series, unit: str = "") -> int:
 
 def _vote(tables: _Tables) -> tuple[str, dict[str, str]]:
     def reason(own: pd.DataFrame) -> str:
-        row, *others = (row for _, row in as_run(own).iterrows())
+        row, *others = (row for _, row in _as_run(own).iterrows())
         said = (
             f"After {counted(row['rounds'], 'round')}, a debate of {row['agents']} was right "
             f"{row['debate']:.0%} of the time. As many calls buy a vote of {row['voters']}, which "
@@ -121,7 +121,7 @@ def _vote(tables: _Tables) -> tuple[str, dict[str, str]]:
             said += " The log has too few first answers, so some voters are simulated."
         return said
 
-    rows = {model: as_run(own).iloc[0] for model, own in by_model(tables["vote"]).items()}
+    rows = {model: _as_run(own).iloc[0] for model, own in by_model(tables["vote"]).items()}
     wins, losses = ([m for m, row in rows.items() if _side(row) == side] for side in (1, -1))
     if "" in rows:
         answer = ("Not that this log can show.", "Yes.", "No: a vote is better.")[_side(rows[""])]
@@ -137,9 +137,9 @@ def _vote(tables: _Tables) -> tuple[str, dict[str, str]]:
 
 
 def _stopping(tables: _Tables) -> tuple[str, dict[str, str]]:
-    def effect(row: pd.Series) -> str:
+    def effect(row: pd.Series, tokens: bool = False) -> str:
         saved = f"{row['calls_saved']:.0%} of the calls"
-        if pd.notna(row.get("tokens_saved")):
+        if tokens and pd.notna(row.get("tokens_saved")):
             saved += f" and {row['tokens_saved']:.0%} of the tokens"
         if pd.isna(row["estimate"]):
             return f"saves {saved}, and changes {row['answers_changed']:.0%} of the group's answers"
@@ -151,7 +151,7 @@ def _stopping(tables: _Tables) -> tuple[str, dict[str, str]]:
         rule = next(iter(rules.index[rules["picked"]]), None)
         answers[model] = "Run every round." if rule is None else f"Stop {_WHEN.get(rule, rule)}."
         said = (
-            [f"That {effect(rules.loc[rule])}."]
+            [f"That {effect(rules.loc[rule], tokens=True)}."]
             if rule
             else [f"Stopping once all agree {effect(rules.loc['unanimous'])}."]
         )
@@ -175,7 +175,7 @@ def _stopping(tables: _Tables) -> tuple[str, dict[str, str]]:
         f"{saved.min():.0%} to {saved.max():.0%}",
     )
     span = span if len(saved) > 1 else f"{saved.max():.0%}"
-    return f"Stopping early saves {span} of the calls for {which}, by the rules below.", reasons
+    return f"Stopping early saves {span} of the calls, for {which}.", reasons
 
 
 def _gains(rounds: pd.DataFrame) -> str:
@@ -198,7 +198,7 @@ def _saboteurs(tables: _Tables) -> tuple[str, dict[str, str]]:
             f"saboteur, in {some_of(hits['run'].nunique(), runs, 'run')}."
         )
         is_few = len(hits) <= _FALSE_ALARMS * len(own) and runs > 1
-        return said + " So few can be false alarms." * is_few
+        return said + " They may be false alarms." * is_few
 
     def suspect(own: pd.DataFrame) -> str:
         if (hits := own[own["flagged"]]).empty:

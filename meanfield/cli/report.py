@@ -33,11 +33,11 @@ def report(
     ] = None,
     tables: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Also write the report's comparisons here, as CSV."),
+        typer.Option(metavar="DIR", help="Also write the report's tables here, as CSV."),
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Write one HTML page on a log: its conditions, forecasts, how agents respond, and equilibria.
+    """Write one HTML page on a log: the answers of assess, its conditions, and forecasts.
 
     \b
     Examples:
@@ -45,6 +45,7 @@ def report(
       meanfield report runs/placement --tables tables
       meanfield report answers.csv --edges complete --out debates.html
     """
+    from meanfield.assessment.result import TABLES as ANSWERS
     from meanfield.data.protocols import protocol_at
     from meanfield.report.build import PAGES, write_report
     from meanfield.report.comparison import TABLES
@@ -53,14 +54,17 @@ def report(
     log = log.expanduser()
     out = out or (log / REPORT if log.is_dir() else Path(REPORT))
     if tables is not None:
-        require_vacant(tables := tables.expanduser(), TABLES * (protocol_at(log) not in PAGES))
+        require_vacant(
+            tables := tables.expanduser(), (*TABLES, *ANSWERS) * (protocol_at(log) not in PAGES)
+        )
     with progress("Analysing") as advance:
         reading = logs.reading(states, columns, leading_wrong) | vars(of_edges)
         reading |= {"truth": truth, "clock": log_clock}
         written = write_report(log, out.expanduser(), edges=edges, progress=advance, **reading)
     if tables is not None:
         if not written.tables:
-            why = written.summary.get("missing", {}).get("conditions", "It has only one condition.")
+            missing = written.summary.get("missing", {})
+            why = missing.get("conditions") or missing.get("observed", "It has only one condition.")
             raise InputError(f"{out} is written, but {log} gives no tables. {why}")
         write_tables(written.tables, tables)
     print_summary(written.summary, json=json)

@@ -1,38 +1,23 @@
-"""Observed shares beside their forecasts."""
-
-from collections.abc import Sequence
+"""Where runs ended, against where they were forecast to."""
 
 import numpy as np
-from jaxtyping import Float
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
-from meanfield.plots.marks import mark, shares_over_time, state_marks
-from meanfield.plots.style import axes, key_above, state_colours
+from meanfield.plots.marks import BLUE, FAINT
+from meanfield.plots.style import axes
+
+_MOST_DOTS, _GROUPS = 24, 6
 
 
-def plot_forecast(
-    times: Float[np.ndarray, " time"],
-    observed: Float[np.ndarray, "time state"],
-    equations: Float[np.ndarray, "time state"],
-    simulator: Float[np.ndarray, "time state"],
-    band: Float[np.ndarray, "2 time state"],
-    states: Sequence[str],
-    *,
-    clock: str,
-    ax: Axes | None = None,
-) -> Figure:
-    """Dots for what happened, a solid line for the simulator, a dashed one for the equations."""
+def plot_endings(forecast: np.ndarray, observed: np.ndarray, *, ax: Axes | None = None) -> Figure:
+    """A dot for each run, or for each group of runs that were forecast alike if they are many."""
     figure, ax = axes(ax)
-    colours, size = state_colours(states), 4 if len(times) <= 20 else 2.5
-    for i, colour in enumerate(colours):
-        ax.fill_between(times, *band[..., i], color=colour, alpha=0.17, linewidth=0)
-        ax.plot(times, simulator[:, i], color=colour, linewidth=1.4)
-        ax.plot(times, equations[:, i], color=colour, linewidth=1.2, linestyle="--")
-        ax.plot(times, observed[:, i], "o", color=colour, markersize=size, zorder=3)
-    shares_over_time(ax, clock)
-    kinds = mark("observed", "o", markersize=4), mark("simulator"), mark("equations", "--")
-    pale = Patch(color="black", alpha=0.17, linewidth=0, label="90% of runs")
-    key_above(ax, [*state_marks(states), *kinds, pale])
+    runs = pd.DataFrame({"forecast": forecast, "observed": observed}).sort_values("forecast")
+    if len(runs) > _MOST_DOTS:
+        runs = runs.groupby(np.arange(len(runs)) * _GROUPS // len(runs)).mean()
+    ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
+    ax.plot(runs["forecast"], runs["observed"], "o", color=BLUE, markersize=4.5, clip_on=False)
+    ax.set(xlabel="forecast", ylabel="observed", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     return figure

@@ -1,10 +1,12 @@
 """Colours, keys and axes that several figures have in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from scipy.optimize import isotonic_regression
 
 from meanfield.plots.style import literal, state_colours, time_label
 from meanfield.plots.words import state_labels
@@ -42,6 +44,17 @@ def name_rows(ax: Axes, names: Iterable[object], longest: int = 28) -> None:
     labels = [literal(name, longest) for name in names]
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def name_lines(ax: Axes, ends: Mapping[str, tuple[float, str]]) -> None:
+    """Write each line's name to the right of the axes, in its colour and near its last height."""
+    (low, high), gap = ax.get_ylim(), 0.085
+    names = sorted(ends, key=lambda name: ends[name][0])
+    steps = gap * np.arange(len(names))
+    wanted = np.array([(ends[name][0] - low) / (high - low) for name in names])
+    heights = isotonic_regression(wanted - steps).x.clip(0.03, 0.97 - steps[-1]) + steps
+    for name, height in zip(names, heights, strict=True):
+        ax.text(1.02, height, name, color=ends[name][1], va="center", transform=ax.transAxes)
 
 
 def logarithmic(ax: Axes, steps: Sequence[float]) -> None:

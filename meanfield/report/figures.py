@@ -4,44 +4,70 @@ Each is one small panel, so that a narrow screen can stack them. Captions and ke
 page, which keeps users' text out of the images.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from meanfield.data.logs import Log
-from meanfield.plots.forecasts import plot_forecast
-from meanfield.plots.marks import SEEN
+from meanfield.plots.conditions import plot_conditions
+from meanfield.plots.forecasts import plot_endings
+from meanfield.plots.marks import BLUE, INK, SEEN, shares_over_time
 from meanfield.plots.network import around_hub, layout, plot_network
 from meanfield.plots.panels import Panel, image
-from meanfield.plots.shares import plot_shares
-from meanfield.plots.style import state_colours
-from meanfield.plots.words import state_labels
+from meanfield.plots.style import axes, state_colours
+from meanfield.plots.words import counted, state_labels
 from meanfield.report.analysis import Analysis, ShownRun
 from meanfield.report.backtests import Example
 from meanfield.report.outlook import Diagram, Outlook
 from meanfield.report.runs import sample, spaced
-from meanfield.report.scores import score
 
-_MOST_PANELS = 12
+_MOST_RUNS, _MOST_TIMES, _MANY_AGENTS = 7, 41, 20
 
 
 def run_panels(found: Analysis) -> list[Panel]:
-    """A sample of the held-out runs with their forecasts, or else of runs as observed."""
-    states, clock = found.log.states, found.log.clock or "node"
-    panels = []
-    if found.held_out is None:
-        for run in sample(list(found.observed), _MOST_PANELS):
-            shares = found.observed[run].iloc[spaced(len(found.observed[run]), 200)]
-            draw = partial(plot_shares, shares.index, shares.to_numpy()[None], states, clock=clock)
-            panels.append(Panel(image(draw, 3.0, 2.4), run))
-        return panels
-    for one in sample(found.held_out.forecasts, _MOST_PANELS):
-        curves = one.observed, one.mean_field, one.simulator, one.band
-        drawn = image(partial(plot_forecast, one.times, *curves, states, clock=clock), 2.6, 2.1)
-        errors = score([one]).iloc[0]
-        note = f"Error: simulator {errors['simulator']:.3f}, equations {errors['mean_field']:.3f}"
-        panels.append(Panel(drawn, one.run, note))
+    """One share: its mean over the held-out runs and their endings, or else as it was observed.
+
+    Single runs are drawn too, unless their agents are so few that chance is all they would show.
+    """
+    clock, made = found.log.clock or "node", found.held_out.forecasts if found.held_out else []
+    runs = {
+        one.run: _course(found, one.times, one.observed, one.simulator, one.mean_field)
+        for one in made
+    } or {
+        run: _course(found, shares.index, shares.to_numpy()).iloc[spaced(len(shares), _MOST_TIMES)]
+        for run, shares in found.observed.items()
+    }
+    if not runs:
+        return []
+
+    def panel(course: pd.DataFrame, title: str, note: str = "") -> Panel:
+        return Panel(
+            image(partial(plot_conditions, [course], [BLUE], clock=clock), 3.3, 2.5), title, note
+        )
+
+    times, count = Counter(tuple(own["time"]) for own in runs.values()).most_common(1)[0]
+    alike = [own for own in runs.values() if tuple(own["time"]) == times]
+    panels = [
+        panel(pd.concat(alike).groupby(level=0).mean(), f"The mean of {counted(count, 'run')}")
+    ]
+    if len(made) > 1:
+        ends = pd.DataFrame(own.iloc[-1] for own in runs.values())
+        drawn = image(partial(plot_endings, ends["simulator"], ends["share"]), 3.3, 2.5)
+        note = "A dot on the line is exact. Many runs are grouped by their forecasts."
+        panels.append(Panel(drawn, "Where they ended", note))
+    if len(runs) > 1 and found.network and len(found.network.graph) >= _MANY_AGENTS:
+        panels += [panel(runs[run], run) for run in sample([*runs], _MOST_RUNS)]
     return panels
+
+
+def followed(states: Sequence[str]) -> str:
+    """What follows "the share of" in those figures."""
+    return "right answers" if states[0] == "T" else "the answer that led each run at first"
 
 
 def backtest_panels(found: Analysis) -> list[Panel]:
@@ -78,13 +104,20 @@ def network_panels(network: ShownRun, states: tuple[str, ...], unit: str) -> lis
     return panels
 
 
+def _course(found: Analysis, times: ArrayLike, *shares: np.ndarray) -> pd.DataFrame:
+    """The observed `share` that is followed, and any forecasts of it."""
+    state = 0 if found.log.states[0] == "T" else shares[0][0].argmax()
+    columns = dict(zip(("share", "simulator", "mean_field"), shares, strict=False))
+    table = pd.DataFrame({"time": times} | {name: own[:, state] for name, own in columns.items()})
+    return table.reindex(columns=["time", "share", "low", "high", "simulator", "mean_field"])
+
+
 def _draw_example(example: Example, log: Log, *, ax: Axes) -> None:
-    seen = example.observed
-    plot_shares(seen.index, seen.to_numpy()[None], log.states, clock=log.clock or "node", ax=ax)
     ax.axvspan(0, example.times[0], color=SEEN, linewidth=0, zorder=0)
-    for i, colour in enumerate(state_colours(log.states)):
-        ax.plot(example.times, example.logit[:, i], "--", color=colour, linewidth=1.2)
-        ax.plot(example.times, example.table[:, i], ":", color=colour, linewidth=1.4)
+    ax.plot(example.observed.iloc[:, 0], color=BLUE)
+    ax.plot(example.times, example.logit[:, 0], "--", color=INK, linewidth=1.2)
+    ax.plot(example.times, example.table[:, 0], ":", color=INK, linewidth=1.4)
+    shares_over_time(axes(ax)[1], log.clock)
 
 
 def _draw_diagram(diagram: Diagram, measured: tuple[float, float], *, ax: Axes) -> None:

@@ -24,7 +24,7 @@ from meanfield.report.scores import ScoredRun
 
 REPLICAS = 384
 _UNSEEN_KERNELS = 10
-_MOST_RUNS = 200
+_MOST_RUNS = 48
 _MOST_TIMES = 41
 # Each shape of network is compiled anew, which takes seconds.
 _MOST_SHAPES = 6

@@ -1,11 +1,16 @@
 """The report on a network's log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
+import pandas as pd
+
 from meanfield.analyses.parts import attempt
 from meanfield.analyses.responses import Coefficient, explain
+from meanfield.assessment.result import Assessment
+from meanfield.assessment.wording import Finding, by_model
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import notice
 from meanfield.data.logs import Log, read_log
@@ -17,7 +22,7 @@ from meanfield.plots.network import MOST_AGENTS
 from meanfield.plots.pages import Page, fill
 from meanfield.plots.style import state_colours
 from meanfield.plots.words import state_labels
-from meanfield.report import comparison_page, figures, wording
+from meanfield.report import answers, comparison_page, figures, wording
 from meanfield.report.analysis import Analysis, analyse
 from meanfield.report.backtests import METHODS, TRAIN, intervals
 from meanfield.report.comparison import Comparison, compare
@@ -37,14 +42,18 @@ def page(source: Path, progress: Progress, **reading: Any) -> NetworkPage:
     """The report on any log. `reading` holds further arguments of `read_log`."""
     with once_each() as notices:
         found = _analyse(source, progress, **reading)
+        said, assessed = _assess(found)
     coefficients = explain(found.fit, found.log) if found.fit else []
+    if "conformity" in assessed:
+        coefficients = [replace(one, conformity=None) for one in coefficients]
     scores = None
     if found.held_out:
         by_run = score(found.held_out.forecasts)
         scores = {"runs": len(by_run), **by_run.mean().to_dict()}
     tables = found.comparison.tables() if found.comparison else None
     summary = {
-        "findings": wording.findings(found, coefficients),
+        "findings": {topic: f"{one.question} {one}" for topic, one in said.items()}
+        | wording.findings(found, coefficients),
         "scores": scores,
         "backtest": _backtest(found),
         "conditions": tables,
@@ -53,21 +62,32 @@ def page(source: Path, progress: Progress, **reading: Any) -> NetworkPage:
         "missing_answers": found.log.why_missing,
         "notices": notices,
     }
-    html = _render(source, found, coefficients, summary)
+    html = _render(source, found, coefficients, said, assessed, summary)
     kernel = found.fit.kernel if found.fit else None
-    return NetworkPage(html, summary, tables or {}, kernel, found.comparison)
+    return NetworkPage(html, summary, tables or assessed, kernel, found.comparison)
 
 
 def _render(
-    source: Path, found: Analysis, coefficients: list[Coefficient], summary: dict[str, Any]
+    source: Path,
+    found: Analysis,
+    coefficients: list[Coefficient],
+    said: dict[str, Finding],
+    assessed: dict[str, pd.DataFrame],
+    summary: dict[str, Any],
 ) -> str:
     log, held_out, outlook, network = found.log, found.held_out, found.outlook, found.network
     unit = Clock.of(log.clock).unit
+    is_complete = network is not None and nx.density(network.graph) == 1
     return fill(
         "report/networks.html",
         source,
         found=found,
-        findings=summary["findings"],
+        answers=said,
+        tables=assessed,
+        answer_panels=answers.panels(assessed),
+        by_model=by_model,
+        findings={topic: text for topic, text in summary["findings"].items() if topic not in said},
+        followed=figures.followed(log.states),
         notices=summary["notices"],
         manifest=log.manifest or {},
         wording=wording,
@@ -82,7 +102,9 @@ def _render(
         train=TRAIN,
         run_panels=figures.run_panels(found),
         diagram_panels=figures.diagram_panels(outlook) if outlook else [],
-        network_panels=figures.network_panels(network, log.states, unit) if network else [],
+        network_panels=figures.network_panels(network, log.states, unit)
+        if network and not is_complete
+        else [],
         most_agents=MOST_AGENTS,
     )
 
@@ -96,6 +118,15 @@ def _analyse(source: Path, progress: Progress, **reading: Any) -> Analysis:
         found.comparison = compare(source, logs, lambda done, total: progress(1 + done / total, 2))
     progress(2, 2)
     return found
+
+
+def _assess(found: Analysis) -> tuple[dict[str, Finding], dict[str, pd.DataFrame]]:
+    """The four answers and their tables. A study's conditions are compared instead of pooled."""
+    if found.observed and not found.comparison:
+        with attempt(found.missing, "assessment"):
+            assessment = Assessment(found.log, kernel=found.fit.kernel if found.fit else None)
+            return assessment.findings(), assessment.tables()
+    return {}, {}
 
 
 def _read_folder(source: Path, **reading: Any) -> dict[str, Log]:

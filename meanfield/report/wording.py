@@ -94,10 +94,10 @@ def misses(scores: pd.DataFrame) -> list[str]:
             "who is next to whom. Go by the simulator on networks like these."
         )
     if mean["coverage"] < _NARROW:
-        said.append("The simulator's band is too narrow: real runs stray further than it allows.")
-    if (far := scores["simulator"] > _FAR).any():
+        said.append("Real runs stray further from the forecast than simulated ones do.")
+    if (far := scores["simulator"] > np.maximum(_FAR, 2 * scores.get("chance", 0))).any():
         said.append(
-            f"The simulator is off by more than {_FAR} in "
+            f"The simulator is off by more than {_FAR}, and by twice what chance gives, in "
             f"{some_of(far.sum(), len(scores), 'run')}, and at worst by "
             f"{scores['simulator'].max():.3f} ({scores['simulator'].idxmax()})."
         )
@@ -159,7 +159,7 @@ def _skill(held_out: HeldOut) -> str:
     )
     if (best := min(mean["simulator"], mean["mean_field"])) >= _LITTLE * mean["no_change"]:
         said += " That is little gain." if best < mean["no_change"] else " That is no gain."
-    return f"{said} The simulator's 90% band held {mean['coverage']:.0%} of the observations."
+    return said
 
 
 def _backtest(table: pd.DataFrame) -> str:
@@ -169,26 +169,26 @@ def _backtest(table: pd.DataFrame) -> str:
         f"Learning from only the start of {counted(table['run'].nunique(), 'run')}, the "
         f"default forecaster scored a KL divergence of {kl['best']:.3f} on the rest, against "
         f"{kl['paper-logit']:.3f} for the paper's logit and {kl['persistence']:.3f} for assuming "
-        f"that nothing changes. Its 90% band held {covered:.0%} of the observations."
+        f"that nothing changes."
     )
     if kl["best"] > kl.min():
         said += f" Here {kl.idxmin()} did better."
     if covered < _NARROW:
-        said += " That band is too narrow for these runs."
+        said += " Real runs strayed further than it allowed."
     return said
 
 
 def _responses(coefficients: list[Coefficient]) -> str:
     settled = some_of(sum(one.is_settled for one in coefficients), len(coefficients), "coefficient")
     tally = f"The data settle the direction of {settled}."
-    share = next((one for one in coefficients if one.conformity), None)
-    if share is None or share.conformity is None:
+    share = next((one for one in coefficients if one.term == "share"), None)
+    if share is None:
         return tally
     verb = "follow" if share.estimate > 0 else "go against"
     said = f"Agents tend to {verb} their neighbours."
     if not share.is_settled:
         said = "It is not settled whether agents follow their neighbours in general."
-    return f"{said} {share.conformity.in_words()} {tally}"
+    return " ".join([said, *([share.conformity.in_words()] if share.conformity else []), tally])
 
 
 def _tipping(outlook: Outlook) -> str:

@@ -1,6 +1,6 @@
 """Any log's runs as talks: who gave exactly which answer, in which round, and at what cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from meanfield.data.logs.decisions import TOKENS, Log
 from meanfield.data.logs.grades import answer_keys
 from meanfield.data.logs.history import in_order
 from meanfield.data.logs.networks import LogEdges
-from meanfield.data.logs.roles import MODERATOR
+from meanfield.data.logs.roles import MODERATOR, PEER, STUBBORN
 from meanfield.data.logs.states import GRADES, LEADING_WRONG
 from meanfield.data.tables import origin
 from meanfield.data.tables.cells import label
@@ -99,6 +99,14 @@ class Talks:
             return counts * ~calls[["is_alone"]].to_numpy()
         beside = network.heard(self._rows, groups([calls["run"], calls["round"]])[0], gave)
         return pd.DataFrame(beside).groupby(calls["agent"]).shift(fill_value=0).to_numpy()
+
+    def holding(self, is_held: Bool[np.ndarray, " agent"]) -> Log:
+        """The log in which these agents are stubborn, and so are heard but not learnt from."""
+        held = self.agents[is_held]
+        keys = pd.MultiIndex.from_arrays([self.runs["name"][held["run"]], held["name"]])
+        is_of = pd.MultiIndex.from_frame(self.log._timed()[["run", "agent"]]).isin(keys)
+        rows = self.log._rows.assign(role=np.where(is_of, STUBBORN, PEER))
+        return replace(self.log, _rows=rows, _has_scripted=True)
 
     @property
     def network(self) -> LogEdges:
