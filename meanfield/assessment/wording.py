@@ -261,4 +261,4 @@ def _conformity(tables: _Tables) -> tuple[str, dict[str, str]]:
 
     table = tables["conformity"]
     rows = widest(table[table["trait"] == "model"] if "model" in table else table)
-    return " ".join(map(compared, rows)) or "The log has one kind of agent.", _each(table, reason)
+    return " ".join(map(compared, rows)) or "The log has no two to compare.", _each(table, reason)
