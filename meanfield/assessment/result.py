@@ -119,6 +119,8 @@ class Assessment:
     def _kernel(self, runs: pd.DataFrame | None = None) -> AbstractKernel:
         """A kernel with real options knows each model. One over states is fitted to each apart."""
         log, whole = self._talks.log, None
+        if len(log.states) < 2:
+            raise InputError("All answers are right, or all wrong or alike. Log other questions.")
         if whole not in self._kernels:
             self._kernels[whole] = fit(log).kernel
         if runs is None or len(runs) == len(self._talks.runs) or self._kernels[whole].options:

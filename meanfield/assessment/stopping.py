@@ -70,5 +70,5 @@ def rules(runs: pd.DataFrame, outcomes: Outcomes, *, has_truth: bool) -> pd.Data
     if tokens.any():
         table["tokens_saved"] = np.abs(against_the_end(tokens).sum()) / tokens[:, -1].sum()
     table["answers_changed"] = (against_the_end(leader) != 0).mean()
-    table["picked"] = table.index == picked
+    table["picked"], table["runs"] = table.index == picked, len(runs)
     return table.drop(EVERY_ROUND).rename_axis("rule").reset_index()

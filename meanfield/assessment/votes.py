@@ -78,7 +78,9 @@ class _Rival:
         has = self._have >= logged
         vote = self._pools[has].map(lambda pool: _wins(pool, logged))
         change = Change.paired(debate[has] - vote, self._runs["question"][has])
-        if logged < voters:
+        # If every answer is right, or none is, more voters change nothing.
+        is_short = logged < voters and len(self._log.states) > 1
+        if is_short:
             change = change.less(self._gain(voters))
         accuracy = debate[has].mean()
         about = {
@@ -86,7 +88,7 @@ class _Rival:
             "vote": np.clip(accuracy - change.estimate, 0, 1),
             "voters": voters,
         }
-        source = "kernel" if logged < voters else "log"
+        source = "kernel" if is_short else "log"
         return {**change._asdict(), **about, "runs": has.sum(), "source": source}
 
     def _gain(self, voters: int) -> Change:
@@ -124,12 +126,10 @@ def _simulated_gains(
     if kernel.initial is None:
         raise InputError("The log has too few first answers to say what a vote would give.")
     # A kernel over states is compiled for each network, so one run stands for each value of u.
-    names = runs["name"].sample(min(len(runs), _MOST_CASTS), random_state=0)
-    some = log.select(runs=names)
-    first = some.to_frame().reindex(columns=["run", "u"]).fillna({"run": names.iloc[0]})
-    found, weights = [], []
-    for u, alike in first.drop_duplicates("run").groupby("u", dropna=False)["run"]:
-        casts = [some.graph(run) for run in alike[: None if kernel.options else 1]]
+    drawn = runs.sample(min(len(runs), _MOST_CASTS), random_state=0)
+    some, found, weights = log.select(runs=drawn["name"]), [], []
+    for u, alike in drawn.groupby("u", dropna=False)["name"]:
+        casts = [some.graph(run) for run in alike.iloc[: None if kernel.options else 1]]
         few, *more = (_vote(kernel, casts, n, None if pd.isna(u) else u) for n in (fewest, *sizes))
         found.append(np.hstack([one.gain(few, "plurality", LEVEL) for one in more]))
         weights.append(len(alike))

@@ -34,6 +34,7 @@ _REWIRED = {
 }
 # Up to this share of agents may be flagged in runs that have no saboteur.
 _FALSE_ALARMS = 0.05
+_FEW_RUNS = 20
 _Tables = Mapping[str, pd.DataFrame]
 
 
@@ -52,7 +53,7 @@ class Finding(NamedTuple):
 def findings(tables: _Tables, failed: Mapping[str, str]) -> dict[str, Finding]:
     """`failed` says why each table that is lacking could not be made."""
     makers = {"vote": _vote, "stopping": _stopping, "agents": _saboteurs, "conformity": _conformity}
-    found = {}
+    found, failed = {}, {name: why[0].upper() + why[1:] for name, why in failed.items()}
     for (topic, question), (table, make) in zip(QUESTIONS.items(), makers.items(), strict=True):
         answer, reasons = make(tables) if table in tables else (f"Unknown. {failed[table]}", {})
         if table == "agents" and table in tables and "tolerance" in failed:
@@ -155,7 +156,10 @@ def _stopping(tables: _Tables) -> tuple[str, dict[str, str]]:
             if rule
             else [f"Stopping once all agree {effect(rules.loc['unanimous'])}."]
         )
-        if rule and HELD_OUT in rules.index:
+        if (runs := own["runs"].iloc[0]) < _FEW_RUNS:
+            answers[model] = f"With {counted(runs, 'run')}, it is too soon to say."
+            said = [f"Stopping once all agree {effect(rules.loc['unanimous'], tokens=True)}."]
+        elif rule and HELD_OUT in rules.index:
             held_out = effect(rules.loc[HELD_OUT])
             said.append(
                 "Held-out questions bear that out."
@@ -169,7 +173,9 @@ def _stopping(tables: _Tables) -> tuple[str, dict[str, str]]:
         reasons[model] = " ".join([answers[model]] * bool(model) + said)
     if len({*answers.values()}) == 1:
         return next(iter(answers.values())), reasons
-    saved = tables["stopping"].query("picked")["calls_saved"]
+    saved = tables["stopping"].query(f"picked and runs >= {_FEW_RUNS}")["calls_saved"]
+    if saved.empty:
+        return "No rule for stopping early can be advised from this log.", reasons
     which, span = (
         some_of(len(saved), len(answers), "model"),
         f"{saved.min():.0%} to {saved.max():.0%}",
@@ -192,7 +198,8 @@ def _saboteurs(tables: _Tables) -> tuple[str, dict[str, str]]:
     def tally(own: pd.DataFrame) -> str:
         hits, runs = own[own["flagged"]], own["run"].nunique()
         if hits.empty:
-            return "No agent acts like a saboteur."
+            few = f" In only {counted(runs, 'run')}, one could well be missed."
+            return "No agent acts like a saboteur." + few * (runs < _FEW_RUNS)
         said = (
             f"Of {counted(len(own), 'agent')}, {len(hits):,} act{'s' * (len(hits) == 1)} like a "
             f"saboteur, in {some_of(hits['run'].nunique(), runs, 'run')}."

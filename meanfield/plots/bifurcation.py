@@ -153,7 +153,7 @@ def plot_slopes(
     if ax.get_ylim()[1] > 20:
         ax.set_yscale("symlog", linthresh=1, subs=range(2, 10))
     ax.set(xlabel="u", ylabel="steepest slope of Φ", ylim=(0, None))
-    ax.legend(frameon=False)
+    key_above(ax)
     return figure
 
 
@@ -164,5 +164,5 @@ def plot_slope_draws(slopes: np.ndarray, *, ax: Axes | None = None) -> Figure:
     below = f"one equilibrium below this: {(slopes < 1).mean():.0%} of draws"
     ax.axvline(1, color="black", linewidth=0.8, label=below)
     ax.set(xlabel="steepest slope of Φ", ylabel="draws")
-    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
+    key_above(ax)
     return figure

@@ -47,7 +47,7 @@ def plot_designs(
     ax.set(xlabel="Round" if Clock(clock).in_rounds else "Updates per agent", ylim=(0, 1.01))
     ax.set(xlim=(0, times[-1]), ylabel=f"Share of {literal(state_words([state])[state].many)}")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
 
@@ -84,20 +84,23 @@ def plot_attacks(
 def plot_options(
     options: pd.DataFrame, measure: str, unit: str, *, ax: Axes | None = None
 ) -> Figure:
-    """A line for each network, with a dot for each round and a ring around the one chosen."""
+    """A line for each network, with a dot for each round and a ring around the one chosen.
+
+    Only the last round of each has its interval drawn, since the others' are much the same.
+    """
     figure, ax = axes(ax)
     for (network, agents, edges), rows in options.groupby(["network", "agents", "edges"]):
         label = f"{literal(network)}: {counted(agents, 'agent')}, {counted(edges, 'edge')}"
         (line,) = ax.plot(rows["cost"], rows[measure], "o-", markersize=3, label=label)
-        band = rows[f"{measure}_low"], rows[f"{measure}_high"]
-        ax.fill_between(rows["cost"], *band, color=line.get_color(), alpha=0.15, linewidth=0)
+        ends = rows[["cost", f"{measure}_low", f"{measure}_high"]].iloc[-1]
+        ax.vlines(*ends, color=line.get_color(), alpha=0.4, linewidth=2)
     chosen = options[options["chosen"]]
     ax.scatter(chosen["cost"], chosen[measure], 160, c="none", edgecolors="black", label="plan")
     name = "Mean share" if measure == "share" else f"Chance of a right {measure}"
     ax.set(xlabel=f"{unit.capitalize()} in one run", ylabel=name)
     is_wide = options["cost"].max() > 300 * options["cost"].min()
     logarithmic(ax, (1,) if is_wide else (1, 2, 5))
-    ax.legend(frameon=False)
+    key_above(ax)
     return figure
 
 
@@ -108,7 +111,7 @@ def plot_learning(scores: np.ndarray, *, ax: Axes | None = None) -> Figure:
         ax.plot(range(1, len(own) + 1), own, linewidth=1, label=f"start {start}")
     ax.set(xlabel="Step", ylabel="Mean score of the graphs tried")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(frameon=False)
+    key_above(ax)
     return figure
 
 
@@ -124,5 +127,5 @@ def plot_transfer(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     ax.axvline(0, color="black", linestyle=":", linewidth=1)
     name_rows(ax, tasks)
     ax.set(xlabel="Score gained with predicted ACI (90% interval)", ylabel="Held-out task")
-    ax.legend(frameon=False)
+    key_above(ax)
     return figure

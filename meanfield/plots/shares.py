@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from meanfield.plots.marks import shares_over_time, state_marks
 from meanfield.plots.style import axes, key_above, literal, state_colours
 
+_MOST_BANDS = 3
+
 
 def plot_shares(
     times: Float[np.ndarray, " time"],
@@ -79,9 +81,10 @@ def _lines(ax: Axes, times: np.ndarray, shares: np.ndarray, states: Sequence[str
 def _bands(
     ax: Axes, times: np.ndarray, band: np.ndarray, states: Sequence[str], meaning: str
 ) -> None:
-    """Pale, with edges in their state's colour, so that each can be followed where they overlap."""
-    rising = np.argsort(times)
-    for i, colour in enumerate(state_colours(states)):
+    """Pale, with edges in their state's colour. Of many states, only the last leader has one."""
+    rising, colours = np.argsort(times), [*enumerate(state_colours(states))]
+    leader = band[:, rising[-1]].sum(0).argmax()
+    for i, colour in colours if len(states) <= _MOST_BANDS else [colours[leader]]:
         x, ends = np.asarray(times)[rising], band[:, rising, i]
         ax.fill_between(x, *ends, color=colour, alpha=0.08, linewidth=0)
         ax.plot(x, ends.T, ":", color=colour, linewidth=1.1)

@@ -46,8 +46,9 @@ def axes(ax: Axes | None) -> tuple[Figure, Axes]:
     return cast(Figure, ax.figure), ax
 
 
-def key_above(ax: Axes, marks: Sequence[Artist]) -> None:
-    """A legend of labelled marks, in as many columns as fit."""
+def key_above(ax: Axes, marks: Sequence[Artist] = ()) -> None:
+    """A legend of labelled marks, by default those drawn, in as many columns as fit."""
+    marks = marks or ax.get_legend_handles_labels()[0]
     columns = key_columns(marks)
     ax.legend(handles=marks, frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
 

@@ -19,7 +19,7 @@ from meanfield.plots.forecasts import plot_endings
 from meanfield.plots.marks import BLUE, INK, SEEN, shares_over_time
 from meanfield.plots.network import around_hub, layout, plot_network
 from meanfield.plots.panels import Panel, image
-from meanfield.plots.style import axes, state_colours
+from meanfield.plots.style import axes
 from meanfield.plots.words import counted, state_labels
 from meanfield.report.analysis import Analysis, ShownRun
 from meanfield.report.backtests import Example
@@ -121,9 +121,6 @@ def _draw_example(example: Example, log: Log, *, ax: Axes) -> None:
 
 
 def _draw_diagram(diagram: Diagram, measured: tuple[float, float], *, ax: Axes) -> None:
-    diagram.sweep.plot(ax, measured=measured)
-    states, final = diagram.sweep.states, diagram.final
-    for state, colour in zip(states, state_colours(states), strict=True):
-        ax.scatter(
-            final.index, final[state], 22, colour, ec="white", lw=0.5, zorder=4, clip_on=False
-        )
+    state, final = diagram.sweep.states[0], diagram.final
+    diagram.sweep.plot(ax, state=state, measured=measured)
+    ax.scatter(final.index, final[state], 22, INK, ec="white", lw=0.5, zorder=4, clip_on=False)

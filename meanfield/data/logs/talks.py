@@ -35,8 +35,8 @@ class Talks:
         calls: A row for each answer, run by run in the order spoken: its `run`, `agent`, `round`,
             `answer` and `tokens`, and whether it `is_alone`, having surely heard nobody.
         agents: Each one's `run` and `name`.
-        runs: Each one's `name`, `question`, `model`, and numbers of `agents` and `rounds`. Runs
-            of one `pool` would give first answers alike.
+        runs: Each one's `name`, `question`, `model`, first `u`, and numbers of `agents` and
+            `rounds`. Runs of one `pool` would give first answers alike.
         traits: The columns that tell kinds of run apart, such as a prompt.
     """
 
@@ -74,6 +74,7 @@ class Talks:
             {
                 "name": names,
                 "question": groups([opening.get("question", names).astype(str)])[0],
+                "u": opening.get("u", np.nan),
                 "model": _casts(rows, run),
                 "agents": np.bincount(agents["run"]),
                 "rounds": pd.Series(rounds).groupby(run).max(),

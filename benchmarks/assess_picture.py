@@ -1,0 +1,51 @@
+"""Draw what `assess` says of simulated debates: `python -m benchmarks.assess_picture`."""
+
+import textwrap
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+import meanfield as mf
+from benchmarks.assessing import simulated
+from meanfield.assessment.stopping import HELD_OUT
+from meanfield.plots.assessments import plot_rules, plot_vote, plot_wirings
+from meanfield.plots.coefficients import plot_coefficients
+from meanfield.plots.marks import BLUE
+
+_PICTURE = Path(__file__).parents[1] / "docs" / "images" / "assess.png"
+_PROMPTS = {"think for yourself": 1.5, "seek consensus": 3.5}
+
+
+def debates() -> pd.DataFrame:
+    """Seven agents, 150 questions, four runs of each under each prompt, and a few saboteurs."""
+    shape = {"agents": 7, "repeats": 4, "saboteurs": (0, 0, 0, 1), "steady": 0.9}
+    tables = {prompt: simulated(600, share=share, **shape) for prompt, share in _PROMPTS.items()}
+    table = pd.concat(tables, names=["prompt"]).reset_index("prompt").reset_index(drop=True)
+    return table.assign(run=table["prompt"] + table["run"].astype(str)).drop(columns="role")
+
+
+def draw() -> Figure:
+    found = mf.assess(mf.read_log(debates(), edges="complete"))
+    figure = Figure((10.4, 6.6), layout="constrained")
+    cells = figure.subfigures(2, 2, wspace=0.04, hspace=0.03).ravel()
+    panels = []
+    for cell, finding in zip(cells, found.findings().values(), strict=True):
+        head, ax = cell.subplots(2, height_ratios=(1, 4))
+        head.set_axis_off()
+        place = {"transform": cell.transSubfigure, "va": "top", "in_layout": False}
+        head.text(0.01, 0.99, finding.question, color=BLUE, size=13, weight="bold", **place)
+        head.text(0.01, 0.91, textwrap.fill(finding.answer, 62), size=11, **place)
+        panels.append(ax)
+    plot_vote(found.vote, ax=panels[0])
+    plot_rules(found.stopping[found.stopping["rule"] != HELD_OUT], ax=panels[1])
+    plot_wirings(found.tolerance, float("nan"), ax=panels[2])
+    rows = found.conformity.query("trait == 'prompt' and against.isna()")
+    points = (100 * rows[name].to_numpy() for name in ("estimate", "low", "high"))
+    title = "Rise in the chance of switching\nwhen all others disagree, in points"
+    plot_coefficients(rows["value"].tolist(), *points, title=title, ax=panels[3])
+    return figure
+
+
+if __name__ == "__main__":
+    draw().savefig(_PICTURE, dpi=110)
