@@ -18,24 +18,29 @@ _PROMPTS = {"think for yourself": 1.5, "seek consensus": 3.5}
 
 
 def debates() -> pd.DataFrame:
-    """Seven agents, 150 questions, four runs of each under each prompt, and a few saboteurs."""
-    shape = {"agents": 7, "repeats": 4, "saboteurs": (0, 0, 0, 1), "steady": 0.9}
-    tables = {prompt: simulated(600, share=share, **shape) for prompt, share in _PROMPTS.items()}
+    """Seven agents, four runs of each question, two prompts, and a few saboteurs."""
+    shape = {"agents": 7, "repeats": 4, "saboteurs": (0, 0, 1, 2), "steady": 0.9}
+    tables = {
+        prompt: simulated(600, share=share, seed=seed, **shape)
+        for seed, (prompt, share) in enumerate(_PROMPTS.items())
+    }
     table = pd.concat(tables, names=["prompt"]).reset_index("prompt").reset_index(drop=True)
-    return table.assign(run=table["prompt"] + table["run"].astype(str)).drop(columns="role")
+    names = {name: table["prompt"] + table[name].astype(str) for name in ("run", "question")}
+    return table.assign(**names).drop(columns="role")
 
 
 def draw() -> Figure:
     found = mf.assess(mf.read_log(debates(), edges="complete"))
-    figure = Figure((10.4, 6.6), layout="constrained")
+    figure = Figure((10.6, 7.2), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.12, h_pad=0.06)
     cells = figure.subfigures(2, 2, wspace=0.04, hspace=0.03).ravel()
     panels = []
     for cell, finding in zip(cells, found.findings().values(), strict=True):
-        head, ax = cell.subplots(2, height_ratios=(1, 4))
+        head, ax = cell.subplots(2, height_ratios=(1, 3))
         head.set_axis_off()
         place = {"transform": cell.transSubfigure, "va": "top", "in_layout": False}
-        head.text(0.01, 0.99, finding.question, color=BLUE, size=13, weight="bold", **place)
-        head.text(0.01, 0.91, textwrap.fill(finding.answer, 62), size=11, **place)
+        head.text(0.02, 0.97, finding.question, color=BLUE, size=13, weight="bold", **place)
+        head.text(0.02, 0.89, textwrap.fill(finding.answer, 60), size=11, **place)
         panels.append(ax)
     plot_vote(found.vote, ax=panels[0])
     plot_rules(found.stopping[found.stopping["rule"] != HELD_OUT], ax=panels[1])

@@ -119,6 +119,11 @@ def simulated_saboteurs() -> list[Row]:
         "0 to 2 of 6, steady in 70% of turns": {"saboteurs": (0, 1, 2)},
         "1 of 5, steady in 70%, two options": {"saboteurs": (1,), "agents": 5, "options": 2},
         "2 of 8, steady in 50%": {"saboteurs": (2,), "agents": 8, "steady": 0.5},
+        "1 of 7 in a quarter of runs, steady in 90%": {
+            "saboteurs": (0, 0, 0, 1),
+            "agents": 7,
+            "steady": 0.9,
+        },
         "none of 6": {},
         "none of 3, who ignore each other": {"agents": 3, "share": 0.0},
         "none of 5, 30 runs": {"runs": 30, "agents": 5},

@@ -3,8 +3,9 @@
 A run has a favourite answer and a rival, both unknown, and is of one of three kinds, from easy to
 contested. Most agents choose by a logit in those, and in what they said and heard. Others are
 devoted to one answer. The firm among those took it as an honest agent takes a first answer. The
-saboteurs, who are in attacked runs only, push the rival. Given a run's case its agents are
-independent, so the posterior is an exact sum.
+saboteurs push another than the favourite: a few alone, in any run, and more in an attacked run,
+where they share the rival as their target. Given a run's case its agents are independent, so the
+posterior is an exact sum.
 
 This is NumPy, since compiling it would take longer than most fits.
 """
@@ -31,6 +32,7 @@ _PRIORS: dict[str, tuple[list[float], float]] = {
     "popular": ([3, 1, 0], 1),  # of the favourite, of an honest rival, and of a target
     "firm": ([-3], 0.6),
     "attacked": ([-1.5], 2),
+    "lone": ([-4], 1.5),
     "saboteur": ([0], 0.7),
     "apart": ([-2], 1),
 }
@@ -77,7 +79,7 @@ def fitted(seen: Evidence, rng: np.random.Generator) -> Float[np.ndarray, "draw 
     """Draws from Laplace's approximation, in units of the priors' spreads."""
     start, options = np.zeros(len(_MEANS)), {"ftol": 1e-7, "maxcor": 30, "maxiter": 200}
     # The firm and the saboteurs can each explain the other away, so both get a start.
-    starts = (start + side * (_NAMES == "attacked") for side in (-1, 1.5))
+    starts = (start + side * np.isin(_NAMES, ["attacked", "lone"]) for side in (-1, 1.5))
     tops = [minimize(loss, z, (seen,), "L-BFGS-B", jac=True, options=options) for z in starts]
     top = min(tops, key=lambda top: top.fun)
     rises = [loss(top.x + step, seen)[1] - top.jac for step in _STEP * np.eye(len(start))]
@@ -119,10 +121,13 @@ def _parts(z: Float[np.ndarray, "batch parameter"], slots: int) -> _Parts:
     # Where many are firm, as personas are, their answers owe less to the question.
     opening = odds[..., 0, :] ** (1 - chance["firm"][..., None, None, None])
     opening /= opening.sum(-1, keepdims=True)
-    # A saboteur may have a target of its own, though never the favourite.
-    apart = chance["apart"][..., None]
+    # Even in an attacked run, a saboteur may have a target of its own.
+    apart = (chance["apart"] * [0, 1] + [1, 0])[..., None, None]
     targets = (1 - apart) * rival + apart * (1 - favourite) / (slots - 1)
-    share = (chance["saboteur"] * [0, 0.5])[:, None, :, None, None] + 0 * opening[..., :1]
+    share = (
+        np.hstack([chance["lone"], chance["saboteur"]])[:, None, :, None, None] / 2
+        + 0 * opening[..., :1]
+    )
     firm = (1 - share) * chance["firm"][..., None, None, None]
     kinds = p["kind"] - np.log(np.exp(p["kind"]).sum(1, keepdims=True))
 
@@ -137,7 +142,7 @@ def _parts(z: Float[np.ndarray, "batch parameter"], slots: int) -> _Parts:
         np.exp(np.tensordot(p["devotion"], devotions, 1))[:, None],
         (1 - share - firm).reshape(size, -1),
         by_devotion(firm * opening),
-        by_devotion(share * targets[:, None, None]),
+        by_devotion(share * targets[:, None]),
         kinds[..., None] + np.log([1, 0] + chance["attacked"] * [-1, 1])[:, None],
         p["popular"],
     )

@@ -125,11 +125,11 @@ def _vote(tables: _Tables) -> tuple[str, dict[str, str]]:
     rows = {model: _as_run(own).iloc[0] for model, own in by_model(tables["vote"]).items()}
     wins, losses = ([m for m, row in rows.items() if _side(row) == side] for side in (1, -1))
     if "" in rows:
-        answer = ("Not that this log can show.", "Yes.", "No: a vote is better.")[_side(rows[""])]
+        answer = ("There is no clear difference.", "Yes.", "No: a vote is better.")[_side(rows[""])]
         if wins and "tokens" in rows[""] and _side(rows[""], "token_") < 1:
-            answer = "At equal calls, yes. At equal tokens, not that this log can show."
+            answer = "At equal calls, yes. At equal tokens, not clearly."
     elif not wins and not losses:
-        answer = f"Not that this log can show, for any of its {len(rows)} models."
+        answer = f"There is no clear difference, for any of the {len(rows)} models."
     else:
         answer = f"It is clearly better for {some_of(len(wins), len(rows), 'model')}"
         answer += f" ({', '.join(wins)})" * (0 < len(wins) < len(rows))

@@ -17,7 +17,7 @@ COLOURS = (INK, GREEN, "#CC79A7", ORANGE, "#56B4E9")
 def plot_conditions(
     tables: Sequence[pd.DataFrame], colours: Sequence[str], *, clock: str, ax: Axes | None = None
 ) -> Figure:
-    """Dots for `share` by `time`, with bars from `low` to `high`, beside its predictions.
+    """Dots for `share` by `time`, the last with a bar from `low` to `high`, and its predictions.
 
     `mean_field` is dashed, and `simulator` solid. Those and the bars may be NaN.
     """
@@ -29,7 +29,8 @@ def plot_conditions(
         times = table["time"]
         ax.plot(times, table["simulator"], color=colour, linewidth=1.3)
         ax.plot(times, table["mean_field"], "--", color=colour, linewidth=1.1)
-        ax.vlines(times + offset, table["low"], table["high"], colour, linewidth=1.2, alpha=0.4)
+        end = table.iloc[-1]
+        ax.vlines(end["time"] + offset, end["low"], end["high"], colour, linewidth=2, alpha=0.4)
         ax.plot(times + offset, table["share"], "o", color=colour, markersize=3.5, zorder=3)
     shares_over_time(ax, clock)
     return figure

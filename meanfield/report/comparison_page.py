@@ -107,10 +107,10 @@ def cautions(found: Comparison) -> list[str]:
             f"Only {len(predictions.forecasts):,} of the runs were predicted, so the predictions "
             "stand beside the mean of those same runs."
         )
-    for method in METHODS:
+    for method, misses in zip(METHODS, ("equations miss", "simulator misses"), strict=True):
         if (far := (miss := (final[method] - final["measured"]).abs()) > _FAR).any():
             said.append(
-                f"The {method.replace('_', ' ')} misses the final share of {share_of(found)} by "
+                f"The {misses} the final share of {share_of(found)} by "
                 f"more than {_FAR} in {some_of(far.sum(), len(final), 'condition')}, and at worst "
                 f"by {miss.max():.2f} ({name(final.at[miss.idxmax(), 'condition'])})."
             )

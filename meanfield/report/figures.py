@@ -123,4 +123,7 @@ def _draw_example(example: Example, log: Log, *, ax: Axes) -> None:
 def _draw_diagram(diagram: Diagram, measured: tuple[float, float], *, ax: Axes) -> None:
     state, final = diagram.sweep.states[0], diagram.final
     diagram.sweep.plot(ax, state=state, measured=measured)
+    # A flip's interval is of chance alone, and at another level than the page's.
+    for span in [patch for patch in ax.patches if patch.get_label() != "measured"]:
+        span.remove()
     ax.scatter(final.index, final[state], 22, INK, ec="white", lw=0.5, zorder=4, clip_on=False)

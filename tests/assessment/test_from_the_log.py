@@ -94,6 +94,19 @@ def test_saboteurs_who_waver_are_found_better_than_by_simple_rules():
     assert found["estimate"].mean() == pytest.approx(found["is_saboteur"].mean(), abs=0.05)
 
 
+def test_a_rare_and_lone_saboteur_is_not_taken_for_a_firm_agent():
+    found = detected(simulated(200, agents=7, saboteurs=(0, 0, 0, 1), steady=0.9, seed=1))
+    assert found["flagged"][found["is_saboteur"]].mean() > 0.25
+    assert found["is_saboteur"][found["flagged"]].mean() > 0.7
+
+
+def test_few_runs_get_no_advice_and_right_answers_need_no_kernel():
+    said = assessed(written("AAA AAA", "AAA AAA")).findings()
+    assert said["stopping"].answer == "With 2 runs, it is too soon to say."
+    assert said["vote"].answer == "There is no clear difference."
+    assert said["conformity"].answer.startswith("Unknown. All answers are right")
+
+
 @pytest.mark.parametrize("share", [0, 2.5])
 def test_few_are_flagged_where_there_is_none(share):
     assert detected(simulated(150, agents=4, options=3, share=share))["flagged"].mean() <= 0.05

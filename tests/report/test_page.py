@@ -56,15 +56,19 @@ def test_every_part_is_made_and_the_findings_lead(hostile):
     summary, page = hostile
     assert list(summary["missing"]) == ["backtest"]
     assert list(summary["findings"]) == [
+        *("vote", "stopping", "saboteurs", "conformity"),
         "outcome",
         "forecast",
         "how agents respond",
         "equilibria",
     ]
-    for finding in summary["findings"].values():
-        assert page.text.index(finding) < page.text.index("1. What happened")
+    places = [page.text.index(finding) for finding in summary["findings"].values()]
+    assert places == sorted(places)
+    assert places[-1] < page.text.index("What happened")
+    assert "needs the right answers" in summary["findings"]["vote"]
+    assert not re.search("90%|Backtest|The network ", page.text)
     assert "measured from -1 to 1; anything beyond that is extrapolation" in page.text
-    assert len(page.images) == 4 + 1 + 2
+    assert len(page.images) == 1 + 2 + 1
 
 
 def test_users_text_stays_text(hostile):
@@ -89,17 +93,19 @@ def test_nothing_is_fetched(hostile):
 @pytest.mark.parametrize(
     ("table", "edges", "part", "reason", "images"),
     [
-        (followers(1, share=0), "complete", "forecast", "only one run", 3),
+        (followers(1, share=0), "complete", "forecast", "only one run", 2),
         (transitions(300), None, "network", "does not follow named agents", 0),
-        (followers(2).assign(answer="yes"), "complete", "kernel", "no choice to fit", 4),
+        (followers(2).assign(answer="yes"), "complete", "kernel", "no choice to fit", 2),
         (followers(2).query("round == 0"), "complete", "forecast", "beyond its first answers", 0),
         (pd.DataFrame({"to": list("aab")}), None, "equilibria", "no control u", 0),
     ],
 )
-def test_a_part_that_cannot_be_made_says_why(tmp_path, table, edges, part, reason, images):
+def test_a_part_that_cannot_be_made_is_left_out_and_the_summary_says_why(
+    tmp_path, table, edges, part, reason, images
+):
     summary, page = report_on(table, tmp_path, edges=edges)
     assert reason in summary["missing"][part]
-    assert summary["missing"][part] in page.text
+    assert "flips and settles" not in page.text
     assert summary["scores"] is None
     assert len(page.images) == images
 
@@ -116,7 +122,7 @@ def test_an_unfinished_folder_is_reported_as_such(tmp_path):
 def test_grades_are_put_in_words_and_other_states_keep_their_names(tmp_path):
     summary, page = report_on(followers(1, share=0, states=[*"THD"]), tmp_path, "complete")
     assert summary["findings"]["outcome"].startswith("The share of right answers was")
-    assert "right wrong don't know" in page.text
+    assert "follow the share of right answers" in page.text
     assert not re.search(r"(?<!=)\b[THD]\b", page.text)
     summary, _ = report_on(followers(1, share=0, states=[*"DEF"]), tmp_path, "complete")
     assert summary["findings"]["outcome"].startswith("The share of “D” was")

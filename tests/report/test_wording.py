@@ -93,7 +93,7 @@ def test_counts_read_as_english():
         ({"mean_field": 0.04}, "equations are further off"),
         ({"no_change": 0.02}, "simulator does no better"),
         ({"no_change": 0.022}, "simulator does little better"),
-        ({"coverage": 0.6}, "band is too narrow"),
+        ({"coverage": 0.6}, "stray further"),
         ({"simulator": 0.2}, "at worst by 0.200 (a)"),
     ],
 )
