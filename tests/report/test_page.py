@@ -52,6 +52,12 @@ def hostile(tmp_path_factory):
     return report_on(table, tmp_path_factory.mktemp("hostile"), edges="complete")
 
 
+@pytest.fixture
+def unassessed(monkeypatch):
+    """Assessing a run folder compiles several simulators."""
+    monkeypatch.setattr(networks, "_assess", lambda found: ({}, {}))
+
+
 def test_every_part_is_made_and_the_findings_lead(hostile):
     summary, page = hostile
     assert list(summary["missing"]) == ["backtest"]
@@ -110,7 +116,7 @@ def test_a_part_that_cannot_be_made_is_left_out_and_the_summary_says_why(
     assert len(page.images) == images
 
 
-def test_an_unfinished_folder_is_reported_as_such(tmp_path):
+def test_an_unfinished_folder_is_reported_as_such(tmp_path, unassessed):
     folder = collected(tmp_path / "run", u=[1], seeds=[0])
     max(folder.glob("transitions/*")).unlink()
     reported(folder)
@@ -128,7 +134,7 @@ def test_grades_are_put_in_words_and_other_states_keep_their_names(tmp_path):
     assert summary["findings"]["outcome"].startswith("The share of “D” was")
 
 
-def test_a_protocol_with_no_page_of_its_own_gets_the_networks(tmp_path, monkeypatch):
+def test_a_protocol_with_no_page_of_its_own_gets_the_networks(tmp_path, monkeypatch, unassessed):
     folder = collected(tmp_path / "run", u=[1], seeds=[0])
     monkeypatch.setattr("meanfield.report.build.protocol_at", lambda source: "auction")
     assert "outcome" in reported(folder)["findings"]
