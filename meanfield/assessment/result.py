@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
+import numpy as np
 import pandas as pd
 
 from meanfield.analyses.parts import attempt
@@ -139,7 +140,9 @@ class Assessment:
             options = "role" in log.traits and self._kernel().options
         if options and options.stubborn:
             return self
-        return Assessment(self._talks.holding(flagged.to_numpy()), self._seed)
+        # To take only the flagged would miss the saboteurs who won, and make them all seem weak.
+        is_drawn = np.random.default_rng(self._seed).random(len(flagged)) < self.agents["estimate"]
+        return Assessment(self._talks.holding(is_drawn.to_numpy()), self._seed)
 
     def _by_model(self, make: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         # Notices of fits and forecasts that the user never asked for would only puzzle.
