@@ -6,7 +6,7 @@ READY := .venv/.ready
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: run test slow manual notebooks lint reference bench
+.PHONY: run test slow manual notebooks lint reference bench gpu-check
 
 run: $(READY)
 	$(BIN)/meanfield run $(STUDY) --out $(OUT)
@@ -34,6 +34,10 @@ reference: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+# With the Python at hand, whose JAX knows the GPU. It installs nothing.
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check
 
 # On Linux, torch's default build brings gigabytes of CUDA that are of no use without a GPU.
 $(READY): pyproject.toml constraints.txt

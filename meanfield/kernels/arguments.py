@@ -10,8 +10,8 @@ import numpy as np
 
 from meanfield.data.clocks import ClockName, as_clock
 from meanfield.data.errors import InputError, at_most, listing, suggestion
-from meanfield.kernels.base import AbstractKernel
-from meanfield.kernels.notes import NOTES, check_notes
+from meanfield.kernels.base import NOTES, AbstractKernel
+from meanfield.kernels.notes import check_notes
 
 _MOST_STATES = 1000
 

@@ -16,6 +16,8 @@ from meanfield.kernels.options import OptionLogit
 from meanfield.kernels.terms import Traits
 from meanfield.kernels.tracing import Numbers
 
+NOTES = ("effects", "covariance", "ranges", "provenance")
+MALFORMED = 'the kernel\'s "effects" are malformed. Fit it again, or remove them.'
 FORMAT = 2
 """It added `options`. A kernel that has none is saved in format 1, which the release opens too."""
 

@@ -13,11 +13,10 @@ import numpy as np
 
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables.cells import label
-from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.base import MALFORMED, AbstractKernel
 from meanfield.kernels.coefficients import AbstractLogit
 from meanfield.kernels.logit import Logit
 from meanfield.kernels.neural import Neural
-from meanfield.kernels.notes import MALFORMED
 from meanfield.kernels.options import OptionLogit
 from meanfield.stats.quadrature import representative
 

@@ -17,10 +17,9 @@ from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables.cells import label
 from meanfield.kernels import choice, terms
 from meanfield.kernels.arguments import as_counts, as_notes, floats
-from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.base import MALFORMED, AbstractKernel
 from meanfield.kernels.logit import Logit
 from meanfield.kernels.network import Network, as_inputs, as_network, input_values, shares
-from meanfield.kernels.notes import MALFORMED
 from meanfield.kernels.terms import Traits
 from meanfield.kernels.tracing import Numbers, library
 

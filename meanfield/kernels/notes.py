@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from meanfield.data.errors import InputError
+from meanfield.kernels.base import MALFORMED
 
 # Shares that are written by hand are rounded, as in 0.33 three times.
 _ROUNDING = 0.02
-MALFORMED = 'the kernel\'s "effects" are malformed. Fit it again, or remove them.'
 # What to say of a fault, by where it lies.
 _MESSAGES: dict[tuple[object, ...], str] = {
     ("effects",): MALFORMED,
@@ -112,9 +112,6 @@ class _Notes(_Note):
     covariance: _Covariance | None = None
     ranges: _Ranges | None = None
     provenance: _Provenance | None = None
-
-
-NOTES = tuple(_Notes.model_fields)
 
 
 def check_notes(notes: Mapping[str, object]) -> None:
