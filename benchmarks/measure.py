@@ -25,6 +25,14 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - began
 
 
+def cpu_seconds(work: Callable[[], Any]) -> float:
+    """What one call costs on all cores together."""
+    gc.collect()
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
 def warm(work: Callable[[], Any], repeats: int = 5) -> float:
     """The median wall time, after one call to compile."""
     work()

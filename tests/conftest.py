@@ -55,6 +55,8 @@ def no_waiting():
         return database
 
     with pytest.MonkeyPatch.context() as patch:
+        # What a command prints must not depend on how busy the machine is.
+        patch.setattr("meanfield.cli.output.PATIENCE", 3600)
         patch.setattr(os, "fsync", lambda descriptor: None)
         patch.setattr(sqlite3, "connect", unsynced)
         patch.setattr(ssl, "create_default_context", cache(ssl.create_default_context))

@@ -87,10 +87,11 @@ def fit(
             random=None if random is None else logs.split(random),
             embeddings=embeddings,
         )
-    if out is not None:
-        result.kernel.save(out)
+        # A table's model of real options is sampled only if it is to be kept.
+        kernel = result.kernel.to_dict() if json else None
+        if out is not None:
+            result.kernel.save(out)
     if json:
-        kernel = result.kernel.to_dict()
         print_json({"loglik": result.loglik, "summary": result.summary(), "kernel": kernel})
     else:
         print(result if out is None else f"{result}\nSaved the kernel to {out}")

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,8 @@ from meanfield.data.shown import shortened, visible
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_CONDITIONS = 8
+PATIENCE, _LONGEST_SILENCE = 2.0, 60.0
+_A_LIBRARY, _MOST_CONDITIONS = 50, 8
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 # Every row is padded to the longest cell.
@@ -75,14 +77,18 @@ def progress(description: str) -> Iterator[Callable[[float, float], None]]:
 
 @contextlib.contextmanager
 def spinner(description: str) -> Iterator[None]:
-    """Show that work of unknown length is going on. Only a terminal shows it."""
+    """Show that work of unknown length is going on.
+
+    Where stderr is not a terminal, a line is printed once it has taken a while, and now and then.
+    """
     from rich.console import Console
     from rich.live import Live
     from rich.spinner import Spinner
     from rich.text import Text
 
     if not Console(stderr=True).is_interactive:
-        yield
+        with _reminding(description):
+            yield
         return
     dots, console = Spinner("dots", Text(visible(description))), Console(file=sys.__stderr__)
     with _showing(Live(dots, console=console, transient=True, redirect_stdout=False)):
@@ -94,6 +100,27 @@ def _showing(display: contextlib.AbstractContextManager[object]) -> Iterator[Non
     """A display draws on the real stderr, and puts in its place one that obeys escape codes."""
     with display, contextlib.redirect_stderr(Inert(sys.stderr, has_bars=True)):
         yield
+
+
+@contextlib.contextmanager
+def _reminding(description: str) -> Iterator[None]:
+    ended, stream = threading.Event(), sys.stderr
+
+    def remind() -> None:
+        wait, waited, modules = PATIENCE, 0.0, len(sys.modules)
+        while not ended.wait(wait):
+            waited += wait
+            # While libraries load the input is not yet checked, and a fault in it is one line.
+            if modules + _A_LIBRARY > (modules := len(sys.modules)):
+                print(f"{visible(description)}: {waited:.0f} s so far", file=stream, flush=True)
+                wait = min(waited, _LONGEST_SILENCE)
+
+    (reminder := threading.Thread(target=remind, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        reminder.join()
 
 
 def _tenths(description: str) -> Callable[[float, float], None]:

@@ -11,7 +11,7 @@ from operator import add, mul
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from meanfield.data.logs.panel import MISSING, Networks
 from meanfield.kernels.steps import step
@@ -140,9 +140,12 @@ class OptionTerms:
     ) -> Float[np.ndarray, "speaker option agent"]:
         """`Turn.heard`, from what each agent said last."""
         holds = said == np.arange(len(self.options))[:, None]
-        kinds: list[Bool[np.ndarray, "option agent"]] = [holds]
-        kinds += [holds & (traits.get(speaker, 0) > 0) for speaker in self.speakers]
-        return np.stack([networks.heard(own) if own.any() else 0 * own for own in kinds], dtype="f")
+        counts = np.zeros((1 + len(self.speakers), *holds.shape), np.float32)
+        counts[0] = networks.heard(holds)
+        for own, speaker in zip(counts[1:], self.speakers, strict=True):
+            if np.any(is_one := traits.get(speaker, 0) > 0):
+                own[:] = networks.heard(holds & is_one)
+        return counts
 
     def features(self, turn: Turn, traits: Mapping[str, np.ndarray]) -> Features:
         options, degree = np.arange(len(self.options))[:, None], turn.heard[0].sum(0)

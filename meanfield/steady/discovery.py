@@ -19,7 +19,7 @@ from meanfield.steady.roots import (
     newton,
 )
 
-_SLICES = 13
+_SLICES, _MANY_HINTS = 13, 4
 _CHANGE = 0.3
 _LOST = (
     "a branch could not be followed, which happens where the kernel is nearly a step. Sweep a "
@@ -63,13 +63,31 @@ def _discover(
     marks = {member: _landmarks(problem, member) for member in members.tolist()}
     follow = partial(_follow, problem, found, target, longest, marks)
 
-    hints = _hints(problem, marks, wanted)
-    hints = take(hints, np.argsort(hints.slack))
-    # The best hint's curve usually explains all the others.
-    follow(take(hints, np.unique(hints.member, return_index=True)[1]))
-    hints = take(hints, _is_new(hints.member, hints.z, hints.slack, found))
-    cells = np.column_stack([hints.member, np.round(hints.z * 25)])
-    follow(take(hints, np.unique(cells, axis=0, return_index=True)[1]))
+    def explore(slices: dict[int, np.ndarray]) -> Seeds:
+        hints = _hints(problem, slices, wanted)
+        hints = take(hints, np.argsort(hints.slack))
+        # The best hint's curve usually explains all the others.
+        new = take(hints, _is_new(hints.member, hints.z, hints.slack, found))
+        follow(take(new, np.unique(new.member, return_index=True)[1]))
+        new = take(new, _is_new(new.member, new.z, new.slack, found))
+        cells = np.column_stack([new.member, np.round(new.z * 25)])
+        follow(take(new, np.unique(cells, axis=0, return_index=True)[1]))
+        return hints
+
+    even = np.linspace(LOW, HIGH, _SLICES)
+    if not problem.balance.is_cheap:
+        # Where pairs can rest in several ways Φ jumps, no hint leads anywhere, and every further
+        # search is slow and in vain. Two slices show that.
+        pilot = [_SLICES // 4, -_SLICES // 4]
+        hinted, counts = np.unique(
+            explore(dict.fromkeys(marks, even[pilot])).member, return_counts=True
+        )
+        hopeless = {*hinted[counts >= _MANY_HINTS].tolist()} - found.curves.keys()
+        found.failures.update(dict.fromkeys(hopeless, NONE_FOUND))
+        even = np.delete(even, pilot)
+    if not len(members := np.setdiff1d(members, [*found.failures])):
+        return found._replace(curves={})
+    explore({m: np.append(even, marks[m] if len(marks[m]) > 2 else []) for m in members.tolist()})
 
     member, p = _ends(members)
 
@@ -139,14 +157,13 @@ def _passes_index_test(points: Points | None) -> bool:
     return bool((signs[left] @ (sides[left] != sides[left + 1]) == 1).all())
 
 
-def _hints(problem: FixedPointProblem, marks: dict[int, np.ndarray], wanted: int) -> Seeds:
+def _hints(problem: FixedPointProblem, slices: dict[int, np.ndarray], wanted: int) -> Seeds:
     """Where Φ's linearisation, on a grid over θ and p, says that a curve is close by.
 
     It may point along p too, so a loop that lies between two slices of the grid is still seen.
     """
-    guesses, even = affordable_starts(problem, wanted), np.linspace(LOW, HIGH, _SLICES)
-    slices = [np.append(even, own if len(own) > 2 else []) for own in marks.values()]
-    member, p = np.repeat(list(marks), [*map(len, slices)]), np.concatenate(slices)
+    guesses, p = affordable_starts(problem, wanted), np.concatenate([*slices.values()])
+    member = np.repeat(list(slices), [*map(len, slices.values())])
     row, x = np.arange(len(p)).repeat(len(guesses)), np.tile(guesses, (len(p), 1, 1))
     linear = problem.many(member, p, row, x)
     normal = linear.jacobian @ linear.jacobian.mT + 1e-12 * np.eye(x.shape[-1])

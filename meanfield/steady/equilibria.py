@@ -10,9 +10,11 @@ from meanfield.dynamics.arguments import Numbers, Start, as_numbers, as_toleranc
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import take
+from meanfield.dynamics.closures.base import AbstractClosure
 from meanfield.dynamics.draws import merged
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.population import Population
+from meanfield.dynamics.setting import BatchMember
 from meanfield.kernels.base import AbstractKernel
 from meanfield.steady.balance import Linear
 from meanfield.steady.equilibrium import Cycle, Equilibria, Equilibrium
@@ -72,6 +74,13 @@ def equilibria(
         return TracedEquilibria(closed, members, closed.traced_order(fixed))  # type: ignore[return-value]
 
     ladder = Ladder(closed, tolerance, fixed).start(members, margin=10)
+    if closure == "auto" and not _can_search(closed, members, ladder.order):
+        notice(
+            "The pair equations could not be solved, as happens on trees with strong conformity, "
+            "so these are the mean field's equilibria, which can be far off on a sparse graph."
+        )
+        closed = steady_closure("mean-field", closed.setting)
+        ladder = Ladder(closed, tolerance, fixed).start(members, margin=10)
     while True:
         problem = FixedPointProblem(closed, members, along_u(members.kernel), ladder.order)
         found = _search(problem, ladder.averaging)
@@ -81,6 +90,12 @@ def equilibria(
         notice(f"equilibria: {INCOMPLETE}")
     ladder.report(found.error, "u is very near a bifurcation")
     return found
+
+
+def _can_search(closure: AbstractClosure, members: BatchMember, order: Order) -> bool:
+    """Whether a few starts lead anywhere, where many would take minutes to show that none do."""
+    problem = FixedPointProblem(closure, members, along_u(members.kernel), order)
+    return problem.balance.is_cheap or bool(len(find_equilibria(problem, *_ONLY, 32)[0].x))
 
 
 def _search(problem: FixedPointProblem, averaging: float) -> Equilibria:

@@ -111,7 +111,7 @@ def newton(
 
     row, x = np.arange(len(member)).repeat(len(guesses)), np.tile(guesses, (len(member), 1, 1))
     search, found = NewtonState(x, *evaluate(row, x), np.full(len(x), 0.3)), []
-    for _ in range(ITERATIONS):
+    for _ in range(ITERATIONS if problem.balance.is_cheap else ITERATIONS // 2):
         step = newton_step(search, np)
         size = np.abs(step).max((1, 2))
         # At a bifurcation the residual reaches round-off while the step is still noise.
@@ -137,7 +137,7 @@ def find_equilibria(
 ) -> tuple[Roots, np.ndarray]:
     """The fixed points of each row, and whether they pass the test of `is_complete`."""
     pending, found, tried = np.arange(len(member)), [], 0
-    for density in (1, 8, 64):
+    for density in (1, 8, 64) if problem.balance.is_cheap else (1,):
         guesses = affordable_starts(problem, wanted * density)
         if len(guesses) == tried:
             break

@@ -11,6 +11,7 @@ import pytest
 
 from meanfield import InputError, SolverError
 from meanfield.cli import main as command
+from meanfield.cli import output
 from meanfield.cli.output import print_json, print_table, progress
 from meanfield.data.errors import notice
 
@@ -136,3 +137,14 @@ def test_a_users_own_modules_hide_none_of_ours(tmp_path):
     arguments = [sys.executable, "-m", "meanfield.cli", "--help"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "probe" in done.stdout
+
+
+def test_long_work_says_so_where_output_is_redirected(capsys, monkeypatch):
+    with output.spinner("Quick"):
+        pass
+    monkeypatch.setattr(output, "PATIENCE", 0.001)
+    said = ""
+    with output.spinner("Slow"):
+        while not said.endswith("\n"):
+            said += capsys.readouterr().err
+    assert said.startswith("Slow: 0 s so far\n")

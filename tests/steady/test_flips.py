@@ -10,6 +10,7 @@ from scipy.special import expit
 from scipy.stats import binom
 
 import meanfield as mf
+from benchmarks import workload
 from benchmarks.exact_chain import ExactChain
 from tests import reference
 from tests.mean_field import sweep
@@ -134,3 +135,17 @@ def test_hysteresis_is_seen_where_a_third_state_takes_most_of_the_range():
         return np.abs(right - wrong).max()
 
     assert apart(low - 0.03) < 1 / 3 < min(apart(low + 0.03), apart(high - 0.03))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::meanfield.Notice")
+def test_a_real_kernel_whose_pairs_rest_in_many_ways_gets_the_mean_field():
+    kernel = mf.load("flan-t5-base")
+    population = mf.Population.from_graph(workload.network(100), ["context"])
+    with pytest.warns(mf.Notice, match="could not be solved"):
+        (found,) = mf.equilibria(kernel, population, u=1)
+    with pytest.warns(mf.Notice, match="could not be followed"):
+        swept = mf.sweep(kernel, population, u=[0, 1]).to_frame()
+    path = mf.solve(kernel, population, "H", [3000], u=1, closure="mean-field")
+    assert found.shares == pytest.approx(path.shares[0], abs=1e-3)
+    assert swept["share_T"].iloc[-1] == pytest.approx(path.shares[0, 0], abs=1e-3)

@@ -4,13 +4,14 @@ These are NumPy's: a list of networks is one sparse matrix, of a new shape in ev
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import count, islice
+from itertools import accumulate, count, islice
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from meanfield.data.logs.panel import Networks
+from meanfield.data.tables.codes import groups
 from meanfield.dynamics.arguments import as_numbers
 from meanfield.dynamics.controls import control_at
 from meanfield.kernels.choice import probabilities
@@ -54,15 +55,22 @@ def rounds(
     """
     terms, size = kernel.terms, len(agents.held)
     traits = {**agents.traits, "stubborn": agents.held >= 0}
-    tables, effects = kernel.tables(draw), kernel.effects_of(draw)[:, agents.question]
+    tables, effects = kernel.tables(draw), kernel.effects_of(draw)
     (said, first), held = np.full((2, size), -1), agents.held
+    kind, everyone = groups([agents.question, *traits.values()])[0], np.arange(size)
     for t in count():
         times, control = np.full(size, t and t + elapsed), np.broadcast_to(u(t), size)
         for who in agents.stages:
-            heard = terms.heard(agents.networks, said, traits)
-            turn = Turn(*(x[..., who] for x in (times, said, first, heard, control)))
-            features = terms.features(turn, {name: x[who] for name, x in traits.items()})
-            chances = probabilities(utilities(tables, effects[:, who], features))
+            turn = Turn(times, said, first, terms.heard(agents.networks, said, traits), control)
+            # Most agents are in the same situation as others, whose chances then serve for all.
+            counts = turn.heard[..., who].astype(np.int32).reshape(-1, len(everyone[who]))
+            read = [x[who] for x in (kind, said, first, control)]
+            cell, examples = groups([*read, *counts[counts.any(1)]])
+            some = everyone[who][examples]
+            own = {name: x[some] for name, x in traits.items()}
+            features = terms.features(Turn(*(x[..., some] for x in turn)), own)
+            found = utilities(tables, effects[:, agents.question[some]], features)
+            chances = probabilities(found).take(cell, axis=1)
             if t == 0 and agents.start is not None:
                 is_alike, floored = np.equal.outer(kernel.options, kernel.options), chances + 1e-30
                 chances = agents.start[:, who] * floored / (is_alike @ floored)
@@ -89,5 +97,6 @@ def u_of_rounds(u: Callable[[float], object]) -> Callable[[int], np.ndarray]:
 def picked(
     weights: Float[Numbers, "option agent"], rng: np.random.Generator
 ) -> Int[np.ndarray, " agent"]:
-    sums = np.cumsum(weights, 0)
-    return (sums[:-1] <= rng.random(weights.shape[1]) * sums[-1]).sum(0)
+    *sums, total = accumulate(np.asarray(weights))
+    drawn = (rng.random(len(total)) * total).astype(total.dtype)
+    return sum((part < drawn for part in sums), np.zeros(len(total), int))
