@@ -22,6 +22,7 @@ from meanfield.planning.problem import Problem
 
 # Steps of the exact sum for one agent, and agents and edges times steps over a whole search.
 _MOST_STEPS, _WORK = 400, 1.8e7
+_MOST_PADDED = 2e5
 _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 12, 300
 _LONGEST_STEP, _MOST_TIME_STEPS = 0.5, 40
 # Past this much work in one evaluation, its reverse pass repeats each step rather than store it.
@@ -59,7 +60,9 @@ class Surrogate:
     def __init__(self, problem: Problem, design: Design, room: int | None = None) -> None:
         self._problem, self._room, roles = problem, room, problem.roles
         degrees = design.wiring.in_degree if room is None else np.array([room])
-        widths = exact_widths(degrees, len(problem.kernel.states), _MOST_STEPS)
+        # Where the graph varies every agent pays for the widest sum, so a large one has it short.
+        most = _MOST_STEPS if room is None else min(_MOST_STEPS, _MOST_PADDED / problem.agents)
+        widths = exact_widths(degrees, len(problem.kernel.states), most)
         self._widths = widths if room is None else widths[-1:]
         steps = min(math.ceil(problem.until / _LONGEST_STEP), _MOST_TIME_STEPS)
         self._steps = int(problem.until) if problem.clock.in_rounds else steps
