@@ -33,7 +33,7 @@ reference: $(READY)
 	$(BIN)/python -m docs.make_reference
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(GROUPS)
 
 # With the Python at hand, whose JAX knows the GPU. It installs nothing.
 gpu-check:

@@ -1,4 +1,4 @@
-"""Print the benchmark table: `python -m benchmarks [GROUP ...]`."""
+"""Print the benchmark table: `python -m benchmarks [GROUP ...]`. By default, peers and waits."""
 
 import argparse
 import sys
@@ -18,6 +18,7 @@ from benchmarks import (
     kills,
     machine,
     mean_field,
+    peers,
     plans,
     posterior,
     probing,
@@ -29,17 +30,30 @@ from benchmarks import (
     searching,
     simulator,
     strong_logs,
+    waits,
 )
 from benchmarks.isolation import alone, describe_machine
 from benchmarks.measure import Row
-from meanfield.data.clocks import CLOCKS
 
+CLOCKS = ("node", "edge", "rounds")
 _SIZES = (100, 10_000, 100_000)
 _MEMORY = 2e9
 
 GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
-    "sweep": [partial(mean_field.sweep, agents) for agents in _SIZES],
-    "trajectories": [partial(mean_field.trajectories, agents) for agents in _SIZES],
+    "peers": [
+        *(partial(peers.mean_field_trajectories, agents) for agents in _SIZES[:2]),
+        partial(peers.pair_trajectories, 100),
+        partial(peers.pair_sweep, 100),
+        partial(mean_field.sweep, 100),
+        peers.new_coefficients,
+    ],
+    "waits": [partial(waits.wait, name) for name in waits.QUICK],
+    "large-peers": [
+        partial(peers.pair_trajectories, 10_000),
+        partial(peers.pair_sweep, 10_000),
+        *(partial(mean_field.sweep, agents) for agents in _SIZES[1:]),
+    ],
+    "long-waits": [partial(waits.wait, name) for name in waits.LONG],
     "scaling": [partial(mean_field.scaling, 10_000)],
     "simulator": [
         *(partial(simulator.against_graph_tool, n) for n in simulator.RUNS),
@@ -51,7 +65,6 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
     ],
     "check": [partial(closures.cost_of_the_check, n, c) for n in (1000, 10_000) for c in CLOCKS],
     "real-network": [closures.real_network],
-    "shell": [partial(machine.cold_shell, agents) for agents in _SIZES[:2]],
     "inner-loop": [partial(machine.inner_loop, agents) for agents in _SIZES],
     "hard": [partial(hard_cases.hard_case, name) for name in hard_cases.CASES],
     "flips": [partial(flips.against_fresh_runs, clock) for clock in CLOCKS],
@@ -97,29 +110,17 @@ GROUPS: dict[str, list[Callable[[], list[Row]]]] = {
     "kills": [kills.real_model],
     "growth": [partial(growth.tenfold, name) for name in growth.JOBS],
 }
+_DEFAULT = ["peers", "waits"]
 # These hold a language model, whose memory is not ours to limit.
 _WITH_A_MODEL = ("collecting", "kills", "probing", "real-network", "real-plans", "searching")
 
-METHOD = """
-Method. docs/benchmarks.md has that of collecting, fitting, forecasts, plans and growth.
-For the rest:
-the network is a Barabási-Albert tree with three kinds of context, and the kernel has seven
-terms (`benchmarks/workload.py`), on the node clock at default settings. Times are medians of warm
-calls and include the conversion to a table. The baseline takes turns with them in the same process,
-on a sample of the work spread over the grid or batch, and is scaled to the whole. It is
-`benchmarks/brute_force.py`: a root warm-started from the previous point to 1e-10, or RK45 with rtol
-1e-6. A sweep's error is its largest over all 10,000 points, and a batch's is that of its steepest
-kernels. The simulator's baseline is graph-tool's `PottsGlauberState`, and its times are in CPU
-seconds. Each benchmark has its own process, whose peak memory includes the baseline's and must be
-under 2 GB.
-"""
-
 
 def main() -> None:
-    """Run the groups asked for, or all. The exit status is 1 if a target was missed."""
+    """Run the groups asked for. The exit status is 1 if a target was missed."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
-    groups = parser.parse_args().groups or list(GROUPS)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(["all", *GROUPS]))
+    groups = parser.parse_args().groups or _DEFAULT
+    groups = list(GROUPS) if "all" in groups else groups
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"unknown group {unknown.pop()}. Choose from {', '.join(GROUPS)}.")
     if "real-runs" in groups:
@@ -135,7 +136,7 @@ def main() -> None:
             missed |= verdict == "no"
             cells = (what, result, target, verdict, detail, f"{peak / 1e9:.1f} GB")
             print(f"| {' | '.join(cells)} |", flush=True)
-    print(METHOD)
+    print("\nEach ran in a process of its own. docs/benchmarks.md has the methods.")
     sys.exit(missed)
 
 

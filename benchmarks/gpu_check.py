@@ -64,9 +64,12 @@ def run(file: str, batch: int, words: list[str]) -> None:
     import jax
 
     from benchmarks.gpu_paths import PATHS
+    from meanfield.dynamics import batches
 
-    if Path(file).name == "gpu":
+    if Path(file).name == "gpu" and jax.default_backend() == "cpu":
         jax.default_backend = lambda: "gpu"
+        # A GPU's blocks are padded to sizes that would take a CPU minutes.
+        batches._NUMBERS_PER_ACCELERATOR = 2**21
     warnings.simplefilter("ignore")
     paths = {name: x for name, x in PATHS.items() if not words or any(w in name for w in words)}
     with Path(file).open("w", buffering=1) as out:

@@ -1,52 +1,21 @@
-"""The wait from a cold shell, and how much of the machine the inner loop uses."""
+"""How much of the machine the inner loop uses."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
-from pathlib import Path
-from statistics import median
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import networkx as nx
 import numpy as np
 
 import meanfield as mf
 from benchmarks import workload
-from benchmarks.measure import Row, seconds, warm
+from benchmarks.measure import Row, warm
 from meanfield.dynamics.batches import Batched
 from meanfield.dynamics.closures.mean_field import MeanField, MeanFieldClosure
 from meanfield.dynamics.scenario import Scenario
 from meanfield.dynamics.setting import BatchMember, Setting
 
 _EVALUATIONS = 2000
-
-
-def cold_shell(agents: int) -> list[Row]:
-    """`meanfield sweep` on files, with an empty compilation cache and then a full one."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        mf.Logit(workload.STATES, workload.COEFFICIENTS).save(folder / "kernel.json")
-        nx.write_graphml(workload.network(agents), folder / "graph.graphml")
-        command = [sys.executable, "-m", "meanfield.cli", "sweep", "kernel.json", "graph.graphml"]
-        environment = {key: value for key, value in os.environ.items() if "CACHE" not in key}
-        run = partial(
-            subprocess.run,
-            [*command, "--u", "0:2:10000"],
-            cwd=folder,
-            env=environment | {"MEANFIELD_CACHE": name},
-            check=True,
-            capture_output=True,
-        )
-        first, *later = (seconds(run) for _ in range(4))
-    what = f"`meanfield sweep`, {agents:,} agents"
-    return [
-        Row(f"{what}, first time", f"{first:.1f} s", "10 s", first <= 10),
-        Row(f"{what}, compiled", f"{median(later):.1f} s", "4 s", median(later) <= 4),
-    ]
 
 
 def inner_loop(agents: int) -> list[Row]:

@@ -1,4 +1,4 @@
-"""The mean field's sweeps and trajectories, beside `brute_force.py`."""
+"""The mean field's sweep beside `brute_force.py`, and how its batches scale."""
 
 import gc
 from functools import partial
@@ -11,8 +11,7 @@ import meanfield as mf
 from benchmarks import brute_force, workload
 from benchmarks.measure import Row, seconds, side_by_side, warm
 
-SWEEP_TARGETS = {100: 200, 10_000: 1_500, 100_000: 10_000}
-TRAJECTORY_TARGETS = {100: 20, 10_000: 50, 100_000: 150}
+SWEEP_TARGETS = {100: 400, 10_000: 1_500, 100_000: 10_000}
 _SAMPLES = {100: 40, 10_000: 4, 100_000: 1}
 _TURNS = 5
 _GRID = np.linspace(0, 2, 10_000)
@@ -44,36 +43,6 @@ def sweep(agents: int) -> list[Row]:
     detail = f"{took:.3f} s against {each * len(_GRID):,.0f} s; error {error:.0e}"
     met = ratio >= target and error <= 1e-6
     return [Row(f"Sweep, {agents:,} agents", f"{ratio:,.0f}×", f"{target:,}×, 1e-6", met, detail)]
-
-
-def trajectories(agents: int) -> list[Row]:
-    """1,000 kernels' trajectories to a table, against RK45 for each."""
-    graph = workload.network(agents)
-    population = mf.Population.from_graph(graph, ["context"])
-    classes, coefficients = brute_force.classes(graph, ["context"]), workload.jittered(1000)
-    kernel = mf.Logit(workload.STATES, coefficients)
-
-    def solved(draw: int, *accuracy: float | str) -> np.ndarray:
-        own = {term: values[draw] for term, values in coefficients.items()}
-        system = brute_force.System(
-            {"states": workload.STATES, "coefficients": own}, classes, workload.U
-        )
-        return system.solve(workload.START, workload.TIMES, *accuracy)
-
-    def baseline(turn: int) -> float:
-        draws = range(turn, _TURNS * _SAMPLES[agents], _TURNS)
-        return seconds(lambda: [solved(draw, 1e-6, 1e-8, "RK45") for draw in draws]) / len(draws)
-
-    forecast = partial(_solve, kernel, population, workload.START, workload.TIMES, u=workload.U)
-    took, each = side_by_side(lambda: forecast().to_frame(), baseline, _TURNS)
-    shares, checked = forecast().shares, np.argsort(-coefficients["share"])[: 2 * _SAMPLES[agents]]
-    error = max(np.abs(shares[draw] - solved(draw, 1e-9, 1e-11)).max() for draw in checked)
-    ratio, target = each * 1000 / took, TRAJECTORY_TARGETS[agents]
-    detail = f"{took:.2f} s against {each * 1000:,.0f} s; error {error:.0e}"
-    met = ratio >= target and error <= 1e-5
-    return [
-        Row(f"Trajectories, {agents:,} agents", f"{ratio:,.0f}×", f"{target}×, 1e-5", met, detail)
-    ]
 
 
 def scaling(agents: int) -> list[Row]:

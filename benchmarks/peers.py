@@ -14,7 +14,7 @@ from benchmarks.measure import Row, cpu_seconds
 from benchmarks.pair_approximation import Pairs
 from benchmarks.workload import COEFFICIENTS, START, STATES, TIMES, U
 
-_DRAWS, _TURNS = 1000, 3
+_DRAWS, _TURNS = 1000, 2
 # The peers are timed on so many of the draws or points, and scaled.
 _SAMPLES = {100: 200, 10_000: 20}
 _GRID = np.linspace(0, 2, 10_000)

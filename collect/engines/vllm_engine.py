@@ -148,7 +148,10 @@ class VllmEngine(AbstractLocalEngine):
         if importlib.util.find_spec("vllm") is None:
             raise not_installed('The engine "vllm"', "vllm", "vllm")
         size = {"tensor_parallel_size": self._tensor_parallel}
-        memory = {"gpu_memory_utilization": _MEMORY * self._gpu_share}
+        # A caller's JAX takes three quarters of the GPU when it starts. If it has, vLLM makes do
+        # with the rest, and if it starts later, it takes only what it uses.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        memory = {"gpu_memory_utilization": _MEMORY * min(self._gpu_share, _free_memory())}
         arguments = {**_DEFAULTS, **memory, **self._options, **_FIXED, **size}
         revision = revision_to_load(self.name, self.revision)
         make = partial(_load, self.name, revision, self._context_length, arguments, self._thinking)
@@ -208,14 +211,25 @@ def suits(name: str, revision: str | None = None) -> bool:
 
 
 def _has_gpu() -> bool:
+    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and "GPU 0" in _driver("-L")
+
+
+def _free_memory() -> float:
+    """The part of the first GPU's that nothing holds, or 1 if that cannot be told."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    said = _driver("-i", first, "--query-gpu=memory.free,memory.total", "--format=csv,noheader")
+    sizes = re.findall(r"(\d+) MiB", said)
+    return int(sizes[0]) / int(sizes[1]) if len(sizes) == 2 else 1.0
+
+
+def _driver(*arguments: str) -> str:
     """Asks NVIDIA's driver, which neither initialises CUDA nor needs torch."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
     try:
-        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=30, check=True)
+        return subprocess.check_output(
+            ["nvidia-smi", *arguments], stderr=subprocess.DEVNULL, timeout=30, text=True
+        )
     except (OSError, subprocess.SubprocessError):
-        return False
-    return b"GPU 0" in listed.stdout
+        return ""
 
 
 def _built_for_cpu() -> bool:

@@ -203,9 +203,13 @@ def test_a_gpu_without_vllm_gets_the_install_command(machine, monkeypatch):
         assert not suits("Llama")
 
 
-@pytest.mark.parametrize(("count", "each"), [(1, 0.9), (3, 0.3)])
-def test_a_networks_models_share_the_gpus_memory(folder, monkeypatch, count, each):
+@pytest.mark.parametrize(("count", "free", "each"), [(1, 80, 0.9), (3, 80, 0.3), (1, 20, 0.225)])
+def test_models_share_the_gpus_memory_with_each_other_and_jax(
+    folder, monkeypatch, count, free, each
+):
     loads = []
+    monkeypatch.setattr(vllm_engine, "_driver", lambda *_: f"{free}000 MiB, 80000 MiB\n")
+    monkeypatch.setattr(os, "environ", {**os.environ})
     monkeypatch.setattr(vllm_engine, "Child", lambda make, environment: loads.append(make.args))
     monkeypatch.setattr(vllm_engine.importlib.util, "find_spec", lambda name: name)
     models = [{"model": folder, "name": f"m{i}", "revision": f"r{i}"} for i in range(count)]
