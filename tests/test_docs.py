@@ -18,10 +18,13 @@ def run_examples(page):
     return blocks, names
 
 
-def test_the_readmes_example_runs(capsys):
-    (example,), _ = run_examples("README.md")
-    assert len(example.splitlines()) <= 10
-    printed = capsys.readouterr().out
+@pytest.mark.filterwarnings("ignore::meanfield.Notice")
+def test_the_readmes_examples_run(capsys):
+    examples, _ = run_examples("README.md")
+    assert max(len(example.splitlines()) for example in examples) <= 10
+    probed, equations, rest = capsys.readouterr().out.partition("Trajectory")
+    assert "Chance of a majority" in probed
+    printed = equations + rest
     solved, simulated, at_rest = map(float, re.findall(r"\(.*?T (0\.\d+)", printed)[:3])
     assert solved == pytest.approx(simulated, abs=0.01) == at_rest
     assert "Hysteresis" in printed
