@@ -97,7 +97,8 @@ def _by_options(kernel: OptionLogit, rng: np.random.Generator) -> tuple[pd.DataF
     weights = bootstrap((DRAWS, asked.max() + 1), rng)[:, asked]
     weights *= (kinds["runs"] * kinds["share"]).to_numpy()
     table = kinds[[name for name in kernel.traits if name != "seed"]]
-    return table, lambda among: np.average(rises, 1, weights * among.to_numpy())
+    weighted = weights * rises
+    return table, lambda among: weighted @ among.to_numpy(float) / (weights @ among.to_numpy(float))
 
 
 def _by_fits(talks: Talks, whole: AbstractKernel, seed: int) -> tuple[pd.DataFrame, _Measure]:

@@ -19,6 +19,7 @@ from meanfield.data.logs.talks import Talks
 from meanfield.data.notices import ignoring
 from meanfield.dynamics.arguments import as_whole
 from meanfield.inference.fit import fit
+from meanfield.inference.newton import threads_for
 from meanfield.kernels.base import AbstractKernel
 
 TABLES = ("vote", "rounds", "stopping", "agents", "tolerance", "conformity")
@@ -95,7 +96,7 @@ class Assessment:
         A row with an `against` is the difference from that value.
         """
         self._require_rounds()
-        with ignoring():
+        with ignoring(), threads_for(0):
             return conformities(self._talks, self._kernel(), self._seed)
 
     def tables(self) -> dict[str, pd.DataFrame]:
