@@ -151,7 +151,10 @@ def public_saboteurs() -> list[Row]:
         "injection, those with none": detected(injection.query("attackers == '0'"), edges),
         "adversary, those with none": detected(adversary.query("attackers == '0'")),
         "debates, on MMLU": detected(_debates().query("task == 'mmlu'")),
-        "survey": detected(_public("survey/answers.csv.gz")),
+        "survey": detected(survey := _public("survey/answers.csv.gz")),
+        "survey, its first 60 questions": detected(
+            survey[survey["question"].isin(survey["question"].unique()[:60])]
+        ),
     }
     return [_row(name, table) for name, table in found.items()]
 

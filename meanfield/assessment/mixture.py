@@ -39,6 +39,9 @@ _PRIORS: dict[str, tuple[list[float], float]] = {
 _MEANS = np.concatenate([means for means, _ in _PRIORS.values()])
 _SPREADS = np.concatenate([[spread] * len(means) for means, spread in _PRIORS.values()])
 _NAMES = np.repeat([*_PRIORS], [len(means) for means, _ in _PRIORS.values()])
+# The prior has a second peak, at which most agents are firm. A share between the two would let the
+# firm stand in for saboteurs.
+_PERSONAS = 6.0 * (_NAMES == "firm")
 _DRAWS, _STEP = 32, 1e-4
 
 
@@ -78,8 +81,9 @@ class _Parts(NamedTuple):
 def fitted(seen: Evidence, rng: np.random.Generator) -> Float[np.ndarray, "draw parameter"]:
     """Draws from Laplace's approximation, in units of the priors' spreads."""
     start, options = np.zeros(len(_MEANS)), {"ftol": 1e-7, "maxcor": 30, "maxiter": 200}
-    # The firm and the saboteurs can each explain the other away, so both get a start.
-    starts = (start + side * np.isin(_NAMES, ["attacked", "lone"]) for side in (-1, 1.5))
+    # The firm and the saboteurs can each explain the other away, so each gets a start.
+    suspicion = np.isin(_NAMES, ["attacked", "lone"]) * 1.0
+    starts = -suspicion, 1.5 * suspicion, _PERSONAS - suspicion
     tops = [minimize(loss, z, (seen,), "L-BFGS-B", jac=True, options=options) for z in starts]
     top = min(tops, key=lambda top: top.fun)
     rises = [loss(top.x + step, seen)[1] - top.jac for step in _STEP * np.eye(len(start))]
@@ -101,6 +105,7 @@ def loss(z: Float[np.ndarray, " parameter"], seen: Evidence) -> tuple[float, np.
     value, _, slopes = _posterior(_Parts(*(part[0].real for part in parts)), seen)
     each = zip(parts, slopes(), strict=True)
     gradient = sum(part.imag.reshape(len(z), -1) @ slope.ravel() for part, slope in each) * 1e20
+    z = min(z, z - _PERSONAS, key=lambda own: own @ own)
     return z @ z / 2 - value, z - gradient
 
 

@@ -220,7 +220,10 @@ def _saboteurs(tables: _Tables) -> tuple[str, dict[str, str]]:
     for model, own in by_model(tables["agents"]).items():
         said = tally(own) * bool(model), suspect(own), borne.get(model, "")
         reasons[model] = " ".join(filter(None, said))
-    return tally(tables["agents"]), reasons
+    is_doubtful = "rounds" not in tables and tables["agents"]["flagged"].mean() > _FALSE_ALARMS
+    return tally(tables["agents"]) + " Agents with lasting views can look the same." * int(
+        is_doubtful
+    ), reasons
 
 
 def _borne(table: pd.DataFrame) -> str:
@@ -264,6 +267,8 @@ def _conformity(tables: _Tables) -> tuple[str, dict[str, str]]:
             f"An agent is {points(own.iloc[0], sign='')} likelier to switch when all whom it hears "
             "disagree than when none does."
         )
+        if _side(own.iloc[0]) < 0:
+            said += " Lasting preferences, as personas have, can make this too low."
         return " ".join([said, *(compared(row) for row in clear if row["trait"] != "model")])
 
     table = tables["conformity"]

@@ -4,6 +4,7 @@ Each is one small panel, so that a narrow screen can stack them. Captions and ke
 page, which keeps users' text out of the images.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -80,11 +81,12 @@ def backtest_panels(found: Analysis) -> list[Panel]:
 
 def diagram_panels(outlook: Outlook) -> list[Panel]:
     """Each question's equilibria, with the observed final shares."""
+    measured = None if outlook.measured == outlook.traced else outlook.measured
     return [
         Panel(
-            image(partial(_draw_diagram, diagram, outlook.measured), 3.3, 2.7),
+            image(partial(_draw_diagram, diagram, measured), 3.3, 2.7),
             "Equilibria" if diagram.question is None else f"Question: {diagram.question}",
-            diagram.sweep.hysteresis,
+            re.sub(r" \(90% interval [^)]*\)", "", diagram.sweep.hysteresis),
         )
         for diagram in outlook.diagrams
     ]
@@ -120,7 +122,7 @@ def _draw_example(example: Example, log: Log, *, ax: Axes) -> None:
     shares_over_time(axes(ax)[1], log.clock)
 
 
-def _draw_diagram(diagram: Diagram, measured: tuple[float, float], *, ax: Axes) -> None:
+def _draw_diagram(diagram: Diagram, measured: tuple[float, float] | None, *, ax: Axes) -> None:
     state, final = diagram.sweep.states[0], diagram.final
     diagram.sweep.plot(ax, state=state, measured=measured)
     # A flip's interval is of chance alone, and at another level than the page's.
