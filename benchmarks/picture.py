@@ -1,4 +1,4 @@
-"""Draw the picture of forecasts from the bundled study: `python -m benchmarks.picture runs/demo`."""
+"""Draw the bundled study's forecasts: `python -m benchmarks.picture runs/demo`."""
 
 import sys
 from pathlib import Path
