@@ -6,7 +6,8 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from meanfield.assessment.intervals import LEVEL
-from meanfield.assessment.mixture import Evidence, chances, fitted
+from meanfield.assessment.mixture import Evidence, chances, fitted, loss
+from meanfield.data.clocks import Clock
 from meanfield.data.logs.talks import BLANK, Talks
 from meanfield.data.tables.codes import groups
 from meanfield.inference.newton import threads_for
@@ -20,13 +21,19 @@ _SLOTS, _MOST_FITTED = 4, 4096
 
 def saboteurs(talks: Talks, seed: int) -> pd.DataFrame:
     """Each agent's probability. Its interval is from the uncertainty in the mixture."""
-    rng, runs, seen = np.random.default_rng(seed), talks.runs, _evidence(talks)
+    rng, runs, readings = np.random.default_rng(seed), talks.runs, [_evidence(talks)]
+    # Agents who take turns may still give their first answers alone, and a log does not say.
+    if Clock.of(talks.log.clock).in_order:
+        readings.append(_evidence(talks, opens_alone=True))
     found = np.zeros((3, len(talks.agents)))
     for _, own in runs.groupby("model"):
         drawn = own["agents"].sample(frac=1, random_state=rng)
-        some, whole = drawn.index[drawn.cumsum() - drawn < _MOST_FITTED], _among(seen, own.index)
+        some = drawn.index[drawn.cumsum() - drawn < _MOST_FITTED]
         with threads_for(0):
-            draws = np.array([chances(z, whole) for z in fitted(_among(seen, some), rng)])
+            fits = [(fitted(_among(seen, some), rng), seen) for seen in readings]
+            best, seen = min(fits, key=lambda fit: loss(fit[0].mean(0), _among(fit[1], some))[0])
+            whole = _among(seen, own.index)
+            draws = np.array([chances(z, whole) for z in best])
         mean, (low, high) = draws.mean(0), np.quantile(draws, tails(LEVEL), axis=0)
         found[:, np.isin(seen.run, own.index)] = mean, low.clip(max=mean), high.clip(min=mean)
     of_agents = runs.loc[talks.agents["run"], ["model", "name"]].rename(columns={"name": "run"})
@@ -35,10 +42,12 @@ def saboteurs(talks: Talks, seed: int) -> pd.DataFrame:
     return table.assign(flagged=table["estimate"] > 0.5)
 
 
-def _evidence(talks: Talks) -> Evidence:
+def _evidence(talks: Talks, *, opens_alone: bool = False) -> Evidence:
     calls, (slot, popular) = talks.calls, _slots(talks)
     gave = pd.DataFrame(slot[:, None] == np.arange(popular.shape[1]))
     heard = talks.heard(np.column_stack([gave, calls["answer"] != BLANK]))
+    if opens_alone:
+        heard = heard * (calls[["round"]].to_numpy() > 0)
     by_agent, degree, kept = gave.groupby(calls["agent"]), heard[:, -1:], gave.any(axis=1)
     own, is_later = by_agent.shift(fill_value=False), by_agent.cumcount().to_numpy() > 0
     first = by_agent.transform("first").to_numpy() & is_later[:, None]

@@ -112,6 +112,18 @@ def test_few_are_flagged_where_there_is_none(share):
     assert detected(simulated(150, agents=4, options=3, share=share))["flagged"].mean() <= 0.05
 
 
+def test_few_are_flagged_where_agents_answer_alone_and_then_take_turns():
+    rng = np.random.default_rng(0)
+    said, runs = rng.random((100, 5)) < 0.6, []
+    for _ in range(5):
+        runs.append(["".join(run) for run in np.where(said, "A", "B")])
+        for agent, own in enumerate(said.T):
+            pull = 0.4 + 2 * own - 1 + 2.5 * ((said.sum(1) - own) / 2 - 1)
+            said[:, agent] = rng.logistic(size=len(own)) < pull
+    found = assessed(written(*map(" ".join, zip(*runs, strict=True))), clock="turns")
+    assert found.agents["flagged"].mean() <= 0.05
+
+
 def test_the_detector_reads_neither_role_nor_truth():
     table = simulated(40, saboteurs=(1,), options=3, repeats=2)
     blind = assessed(table.drop(columns=["role", "truth"])).agents
