@@ -75,9 +75,9 @@ def _discover(
         return hints
 
     even = np.linspace(LOW, HIGH, _SLICES)
-    if not problem.balance.is_cheap:
+    if problem.has_fallback:
         # Where pairs can rest in several ways Φ jumps, no hint leads anywhere, and every further
-        # search is slow and in vain. Two slices show that.
+        # search is slow and mostly in vain. Two slices show that.
         pilot = [_SLICES // 4, -_SLICES // 4]
         hinted, counts = np.unique(
             explore(dict.fromkeys(marks, even[pilot])).member, return_counts=True

@@ -10,11 +10,9 @@ from meanfield.dynamics.arguments import Numbers, Start, as_numbers, as_toleranc
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.averaging.orders import as_order
 from meanfield.dynamics.batches import take
-from meanfield.dynamics.closures.base import AbstractClosure
 from meanfield.dynamics.draws import merged
 from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.population import Population
-from meanfield.dynamics.setting import BatchMember
 from meanfield.kernels.base import AbstractKernel
 from meanfield.steady.balance import Linear
 from meanfield.steady.equilibrium import Cycle, Equilibria, Equilibrium
@@ -73,36 +71,34 @@ def equilibria(
     if closed.setting.scenario.is_traced:
         return TracedEquilibria(closed, members, closed.traced_order(fixed))  # type: ignore[return-value]
 
-    ladder = Ladder(closed, tolerance, fixed).start(members, margin=10)
-    if closure == "auto" and not _can_search(closed, members, ladder.order):
+    ladder, is_fallback = Ladder(closed, tolerance, fixed).start(members, margin=10), False
+    while True:
+        problem = FixedPointProblem(closed, members, along_u(members.kernel), ladder.order)
+        found = _search(problem, ladder.averaging)
+        if found is None and (closure, closed.name) != ("auto", "pair"):
+            raise SolverError(f"equilibria failed: {NONE_FOUND}")
+        if found is None:
+            closed = steady_closure("mean-field", closed.setting)
+            ladder, is_fallback = Ladder(closed, tolerance, fixed).start(members, margin=10), True
+        elif found.error <= tolerance or not ladder.climb(members, found.error):
+            break
+    if is_fallback:
         notice(
             "The pair equations could not be solved, as happens on trees with strong conformity, "
             "so these are the mean field's equilibria, which can be far off on a sparse graph."
         )
-        closed = steady_closure("mean-field", closed.setting)
-        ladder = Ladder(closed, tolerance, fixed).start(members, margin=10)
-    while True:
-        problem = FixedPointProblem(closed, members, along_u(members.kernel), ladder.order)
-        found = _search(problem, ladder.averaging)
-        if found.error <= tolerance or not ladder.climb(members, found.error):
-            break
     if not found.complete:
         notice(f"equilibria: {INCOMPLETE}")
     ladder.report(found.error, "u is very near a bifurcation")
     return found
 
 
-def _can_search(closure: AbstractClosure, members: BatchMember, order: Order) -> bool:
-    """Whether a few starts lead anywhere, where many would take minutes to show that none do."""
-    problem = FixedPointProblem(closure, members, along_u(members.kernel), order)
-    return problem.balance.is_cheap or bool(len(find_equilibria(problem, *_ONLY, 32)[0].x))
-
-
-def _search(problem: FixedPointProblem, averaging: float) -> Equilibria:
+def _search(problem: FixedPointProblem, averaging: float) -> Equilibria | None:
     states, clock = problem.setting.kernel.states, problem.setting.clock
-    roots, complete = find_equilibria(problem, *_ONLY, 128 if len(states) == 2 else 512)
+    wanted = 512 if problem.balance.is_cheap and len(states) > 2 else 128
+    roots, complete = find_equilibria(problem, *_ONLY, wanted)
     if not len(roots.x):
-        raise SolverError(f"equilibria failed: {NONE_FOUND}")
+        return None
     linear, stable, errors = _examine(problem, roots.x, averaging)
     way = -np.linalg.pinv(linear.jacobian[..., :-1], 0) @ linear.jacobian[..., -1:]
     by_theta = linear.reported_slopes[:, 0, len(states) :]

@@ -65,6 +65,7 @@ class FixedPointProblem:
     Attributes:
         scale, scale_step: By how much each member's classes are multiplied at p = 0, and what p
             adds to that, if a committed minority is swept.
+        has_fallback: Whether another closure will answer where this one cannot.
     """
 
     closure: AbstractClosure
@@ -75,6 +76,7 @@ class FixedPointProblem:
     rough: bool = False
     scale: Float[np.ndarray, "member class"] | None = None
     scale_step: Float[np.ndarray, " class"] | None = None
+    has_fallback: bool = False
 
     @property
     def setting(self) -> Setting:

@@ -137,7 +137,7 @@ def find_equilibria(
 ) -> tuple[Roots, np.ndarray]:
     """The fixed points of each row, and whether they pass the test of `is_complete`."""
     pending, found, tried = np.arange(len(member)), [], 0
-    for density in (1, 8, 64) if problem.balance.is_cheap else (1,):
+    for density in (1, 8, 64) if problem.balance.is_cheap else (1, 4):
         guesses = affordable_starts(problem, wanted * density)
         if len(guesses) == tried:
             break
@@ -145,7 +145,9 @@ def find_equilibria(
         found.append(new._replace(row=pending[new.row]))
         roots = distinct(join(found))
         complete = is_complete(roots, len(member))
-        if not len(pending := np.flatnonzero(~complete)):
+        # Costly searches that led nowhere would not do better from more starts.
+        is_worth = problem.balance.is_cheap | np.isin(np.arange(len(member)), roots.row)
+        if not len(pending := np.flatnonzero(~complete & is_worth)):
             break
     return roots, complete
 

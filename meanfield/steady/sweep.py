@@ -105,13 +105,16 @@ def sweep(
     problem = FixedPointProblem(
         steady_closure(closure, setting), members, direction, fixed or 0, shard=is_batch
     )
+    problem = replace(problem, has_fallback=closure == "auto" and problem.closure.name == "pair")
     if minority:
         scale, step = minority.scales(setting, axis, len(members.u))
         problem = replace(problem, scale=scale, scale_step=step)
 
     solved, reasons = _within_tolerance(problem, range(len(members.u)), axis, tolerance, fixed)
-    if reasons and closure == "auto" and problem.closure.name == "pair":
-        problem = replace(problem, closure=steady_closure("mean-field", setting))
+    if reasons and problem.has_fallback:
+        problem = replace(
+            problem, closure=steady_closure("mean-field", setting), has_fallback=False
+        )
         more, reasons = _within_tolerance(problem, sorted(reasons), axis, tolerance, fixed)
         solved |= more
         if more:

@@ -19,6 +19,7 @@ from meanfield.kernels.table import Table
 from meanfield.kernels.terms import Traits
 
 _MOST_CLASSES = 10**6
+_SMALL, _FEW_MEMBERS = 50_000, 32
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class AbstractClassClosure(AbstractClosure):
         weights = np.maximum(population.agent_share, population.edge_share) * (setting.rate > 0)
         arguments = cases, setting.heard, setting.traits, weights
         *lower, highest = [fixed] if fixed else ladder(setting.heard, setting.k, self._is_logit)
+        # Where the exact sum costs so little, all coefficients share its compiled code.
+        terms = sum(lattice_size(degree, setting.k) for degree in setting.heard)
+        is_small = terms * setting.k**2 * (1 if len(members.u) <= _FEW_MEMBERS else 8) <= _SMALL
+        if is_small and not fixed and int(highest) >= max(setting.heard):
+            lower = []
         for order in (order for order in lower if int(order) > above):
             if (error := averaging_error(*arguments, order, target)) <= target:
                 return order, error + setting.draws_error
