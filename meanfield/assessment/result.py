@@ -1,6 +1,7 @@
 """Four questions that people ask of their own agents, answered from a log."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from meanfield.analyses.parts import attempt
 from meanfield.assessment import stopping, wording
 from meanfield.assessment.conformity import conformities
 from meanfield.assessment.outcomes import Outcomes
-from meanfield.assessment.saboteurs import ATTACKED, saboteurs
+from meanfield.assessment.saboteurs import ATTACKED, laggards, saboteurs
 from meanfield.assessment.tolerance import tolerances
 from meanfield.assessment.votes import votes
 from meanfield.data.errors import InputError
@@ -36,6 +37,13 @@ def assess(log: Log, *, seed: int = 0) -> "Assessment":
     """
     if not isinstance(log, Log):
         raise InputError(f"assess takes a log, not a {type(log).__name__}. Read it with read_log.")
+    if log.is_probed:
+        raise InputError(
+            "assess needs whole debates, and a probe has only single decisions. From a probe, "
+            "`forecast` gives the accuracy by round, and `plan size` and `plan tolerance` (in "
+            "Python, planning.size and planning.tolerance) say how many agents and rounds to pay "
+            "for, and how many saboteurs they bear. For debates, run a study: see docs/studies.md."
+        )
     return Assessment(log, as_whole(seed, "seed", 0))
 
 
@@ -47,6 +55,8 @@ class Assessment:
     """
 
     def __init__(self, log: Log, seed: int = 0, kernel: AbstractKernel | None = None) -> None:
+        if starred := _starred(log):
+            log, kernel = replace(log, _rows=log._rows.assign(**starred)), None
         self._talks, self._seed = Talks.of(log), seed
         self._kernels = {None: kernel} if kernel else dict[str | None, AbstractKernel]()
         self._failed: dict[str, str] = {}
@@ -109,7 +119,10 @@ class Assessment:
 
     def findings(self) -> dict[str, wording.Finding]:
         """The four answers in words, under `vote`, `stopping`, `saboteurs` and `conformity`."""
-        return wording.findings(self.tables(), self._failed)
+        tables = self.tables()
+        if self._talks.has_truth:
+            tables["laggards"] = laggards(self._talks)
+        return wording.findings(tables, self._failed)
 
     def __repr__(self) -> str:
         return wording.as_text(self.findings())
@@ -165,3 +178,14 @@ class Assessment:
     def _require_rounds(self) -> None:
         if not self._talks.runs["rounds"].any():
             raise InputError("No run goes beyond its first answers. Log a second round.")
+
+
+def _starred(log: Log) -> dict[str, pd.Series]:
+    """The traits that hold a "*", as prompts do, with a look-alike: in a term it joins factors."""
+    texts = (name for name in log.traits if name in log._rows and log._rows[name].dtype.kind == "O")
+    columns = {name: log._rows[name].astype("str") for name in texts if name != "options"}
+    return {
+        name: column.str.replace("*", "\u2217")
+        for name, column in columns.items()
+        if column.str.contains("*", regex=False).any()
+    }

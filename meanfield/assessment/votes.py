@@ -81,7 +81,9 @@ class _Rival:
         # If every answer is right, or none is, more voters change nothing.
         is_short = logged < voters and len(self._log.states) > 1
         if is_short:
-            change = change.less(self._gain(voters))
+            # The kernel's few voters may be worse than the log's, and so have more to gain.
+            room = -vote.mean(), 1 - vote.mean()
+            change = change.less(Change(*np.clip(self._gain(voters), *room)))
         accuracy = debate[has].mean()
         about = {
             "debate": accuracy,

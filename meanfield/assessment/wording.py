@@ -195,14 +195,16 @@ def _gains(rounds: pd.DataFrame) -> str:
 
 
 def _saboteurs(tables: _Tables) -> tuple[str, dict[str, str]]:
-    def tally(own: pd.DataFrame) -> str:
+    def tally(own: pd.DataFrame, model: str) -> str:
         hits, runs = own[own["flagged"]], own["run"].nunique()
+        if hits.empty and lagging(model):
+            return "No single run shows a saboteur, but one agent is wrong unusually often."
         if hits.empty:
             few = f" In only {counted(runs, 'run')}, one could well be missed."
             return "No agent acts like a saboteur." + few * (runs < _FEW_RUNS)
         said = (
-            f"Of {counted(len(own), 'agent')}, {len(hits):,} act{'s' * (len(hits) == 1)} like a "
-            f"saboteur, in {some_of(hits['run'].nunique(), runs, 'run')}."
+            f"In {some_of(hits['run'].nunique(), runs, 'run')}, an agent acts like a saboteur: "
+            f"{len(hits):,} of {counted(len(own), 'agent')}, counting each run's apart."
         )
         is_few = len(hits) <= _FALSE_ALARMS * len(own) and runs > 1
         return said + " They may be false alarms." * is_few
@@ -212,18 +214,26 @@ def _saboteurs(tables: _Tables) -> tuple[str, dict[str, str]]:
             return ""
         name, count = next(hits["agent"].value_counts().items())
         if 2 * count > len(hits) > 3:
-            return f"In {count:,} of those it is agent {listing([name])}."
+            return f"Agent {listing([name])} is flagged in {counted(count, 'run')}."
         top = hits.loc[hits["estimate"].idxmax()]
         return f"The likeliest is agent {listing([top['agent']])} in run {listing([top['run']])}."
 
+    def lagging(model: str) -> str:
+        own = tables.get("laggards", pd.DataFrame(columns=["model"]))
+        return " ".join(
+            f"Over all runs, agent {listing([row.agent])} stands out: {row.right:.0%} of its "
+            f"answers are right, against {row.others:.0%} of the others'."
+            for row in own.itertuples()
+            if model in ("", row.model)
+        )
+
     borne, reasons = _each(tables["tolerance"], _borne) if "tolerance" in tables else {}, {}
     for model, own in by_model(tables["agents"]).items():
-        said = tally(own) * bool(model), suspect(own), borne.get(model, "")
+        said = tally(own, model) * bool(model), suspect(own), lagging(model), borne.get(model, "")
         reasons[model] = " ".join(filter(None, said))
     is_doubtful = "rounds" not in tables and tables["agents"]["flagged"].mean() > _FALSE_ALARMS
-    return tally(tables["agents"]) + " Agents with lasting views can look the same." * int(
-        is_doubtful
-    ), reasons
+    doubt = " Agents with lasting views can look the same." * int(is_doubtful)
+    return tally(tables["agents"], "") + doubt, reasons
 
 
 def _borne(table: pd.DataFrame) -> str:
@@ -238,8 +248,8 @@ def _borne(table: pd.DataFrame) -> str:
         said = f"A group of {size} bears " + (f"at least {most}" if most else f"fewer than {count}")
     attacked, row = table[table["saboteurs"] == count].set_index("wiring"), own.loc[count]
     said += (
-        f": {count} at random would take its accuracy from {own.at[0, 'estimate']:.0%} to "
-        f"{row['estimate']:.0%} ({row['low']:.0%} to {row['high']:.0%})."
+        f": {count} at random would take its accuracy from {own.at[0, 'estimate']:.0%}, simulated "
+        f"with none, to {row['estimate']:.0%} ({row['low']:.0%} to {row['high']:.0%})."
     )
     best = attacked["estimate"].idxmax()
     if attacked.at[best, "estimate"] < row["estimate"] + 0.02:
@@ -264,8 +274,8 @@ def _conformity(tables: _Tables) -> tuple[str, dict[str, str]]:
     def reason(own: pd.DataFrame) -> str:
         clear = [row for row in widest(own) if "model" in own and _side(row)]
         said = (
-            f"An agent is {points(own.iloc[0], sign='')} likelier to switch when all whom it hears "
-            "disagree than when none does."
+            f"An agent's chance of switching changes by {points(own.iloc[0])} when all whom it "
+            "hears disagree, against none."
         )
         if _side(own.iloc[0]) < 0:
             said += " Lasting preferences, as personas have, can make this too low."

@@ -78,6 +78,19 @@ def test_the_words_answer_for_each_model(found):
     assert all(finding.question in repr(found) for finding in said.values())
 
 
+def test_prompts_are_compared_whatever_their_text():
+    prompts = {"Be **firm**.": 0.0, "* Agree.": 3.0}
+    table = pd.concat(
+        simulated(150, share=share, seed=i, **SHAPE).assign(prompt=prompt)
+        for i, (prompt, share) in enumerate(prompts.items())
+    )
+    table = table.assign(run=table["prompt"] + table["run"].astype(str)).reset_index(drop=True)
+    found = mf.assess(mf.read_log(table.drop(columns=["question", "role"]), edges="complete"))
+    (row,) = found.conformity.dropna(subset="against").itertuples()
+    assert row.value.endswith("Agree.")
+    assert row.low < true_conformity(3) < row.high
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("clock", ["rounds", "node"])
 def test_the_command_on_a_run_folder(tmp_path, capsys, monkeypatch, clock):

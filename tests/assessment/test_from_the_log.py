@@ -113,8 +113,8 @@ def test_few_are_flagged_where_there_is_none(share):
 
 
 def test_few_are_flagged_where_agents_answer_alone_and_then_take_turns():
-    rng = np.random.default_rng(0)
-    said, runs = rng.random((100, 5)) < 0.6, []
+    rng = np.random.default_rng(2)
+    said, runs = rng.random((150, 5)) < 0.6, []
     for _ in range(5):
         runs.append(["".join(run) for run in np.where(said, "A", "B")])
         for agent, own in enumerate(said.T):
@@ -122,6 +122,15 @@ def test_few_are_flagged_where_agents_answer_alone_and_then_take_turns():
             said[:, agent] = rng.logistic(size=len(own)) < pull
     found = assessed(written(*map(" ".join, zip(*runs, strict=True))), clock="turns")
     assert found.agents["flagged"].mean() <= 0.05
+
+
+def test_an_agent_that_is_wrong_in_run_after_run_is_named():
+    def said(*runs):
+        return str(assessed(written(*runs * 10)).findings()["saboteurs"])
+
+    wanted = """agent "2" stands out: 25% of its answers are right, against 75% of the others'."""
+    assert wanted in said("AAB", "AAB", "ABA", "BAB")
+    assert "stands out" not in said("AAB", "ABA", "BAA", "BAB")
 
 
 def test_the_detector_reads_neither_role_nor_truth():
