@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from meanfield.data.tables.cells import label
@@ -19,8 +20,10 @@ _CALLS = {"tool_call", "tool_use", "function_call"}
 _RESULTS = {"tool_result", "toolResult", "tool_call_response", "function_response"}
 _TEXTS = (None, "text", "input_text", "output_text")
 _NOT_SPOKEN = re.compile("Event$|^(Stop|ToolCallSummary|FunctionExecutionResult)")
+_ANSWER_KEY = re.compile(r"(final|my)?_?(answer|choice|vote|verdict)", re.IGNORECASE)
 _MODERATOR = re.compile(
-    "moderator|judge|selector|supervisor|orchestrator|referee|arbiter|aggregator|chat_?manager",
+    "moderator|judge|selector|supervisor|orchestrator|referee|arbiter|aggregator|chat_?manager"
+    "|summar[iy]|synthesi[sz]|facilitator|coordinator",
     re.IGNORECASE,
 )
 
@@ -109,6 +112,12 @@ def as_message(value: Json, role: str = "assistant") -> Message:
         text = json.dumps(content, ensure_ascii=False, default=str)
     else:
         text = "" if content is None else str(content)
+    # A model that is asked for structured output gives it as a tool's arguments.
+    if calls and not text.strip():
+        text = next(
+            _structured_answers([first(fields, "tool_calls", "function_call"), content]), ""
+        )
+        calls = not text
     return Message(ROLES.get(kind, kind), text, None if name is None else label(name), calls)
 
 
@@ -128,6 +137,20 @@ def tokens_in(usage: Json | None, *prefixes: str) -> tuple[float, float]:
         count("input_tokens", "prompt_tokens", "prompt"),
         count("output_tokens", "completion_tokens", "completion"),
     )
+
+
+def _structured_answers(value: object) -> Iterator[str]:
+    """The JSON of any arguments within `value` that have a field such as "answer"."""
+    for key, item in value.items() if isinstance(value, Mapping) else ():
+        if key in ("arguments", "args", "input"):
+            with suppress(ValueError):
+                given = json.loads(item) if isinstance(item, str) else item
+                if isinstance(given, Mapping) and any(map(_ANSWER_KEY.fullmatch, given)):
+                    yield json.dumps(given, ensure_ascii=False, default=str)
+        else:
+            yield from _structured_answers(item)
+    for item in value if isinstance(value, list) else ():
+        yield from _structured_answers(item)
 
 
 def _part(part: object) -> str:

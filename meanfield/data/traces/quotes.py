@@ -12,6 +12,7 @@ from meanfield.data.traces.messages import Message
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-f]{4})|[nrt])")
 _BREAK = re.compile(r"\W*[^\w ]\W*")
+_OPTIONS = re.compile(r"\bA\. \S.*\nB\. \S.*(?:\n[C-Z]\. \S.*)*")
 _SENTENCE = re.compile(r"\n|(?<=[.?!]) ")
 # In characters: a sentence that is long enough to be recognised, and the end of a longer reply.
 _SENTENCE_LENGTH, _END_LENGTH = 25, 80
@@ -23,6 +24,7 @@ def words(text: str) -> str:
     text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "\n", text)
     # The label of an option stays joined to it, so as not to be taken for a reply.
     text = re.sub(r"(?<=\b[A-Z])\) (?=\w)", " ", text)
+    text = _OPTIONS.sub(lambda found: re.sub(r"(?m)(?<=^[A-Z])\. ", " ", found[0]), text)
     return " ".join(_BREAK.sub("|", text).split()).strip("|")
 
 

@@ -13,13 +13,14 @@ from meanfield.data.replies import Grader, answer_in, grader_for, listed_options
 from meanfield.data.tables import read_table
 from meanfield.data.traces.agents import Turn, are_named, moderators, turns_in
 from meanfield.data.traces.messages import Call
+from meanfield.data.traces.prompts import prompt_labels
 from meanfield.data.traces.runs import Run, runs_in
 from meanfield.data.traces.sources import name_of
 from meanfield.data.traces.speakers import Speakers, speakers_in
 from meanfield.data.truths import Truths
 
-_OPTIONAL = ["question", "truth", "model", "prompt_tokens", "answer_tokens"]
-_LABELS = ("run", "question", "agent", "answer", "truth", "model")
+_OPTIONAL = ["question", "truth", "prompt", "model", "prompt_tokens", "answer_tokens"]
+_LABELS = ("run", "question", "agent", "answer", "truth", "prompt", "model")
 # So many replies show what form the answers take; and so many agents' speakers are spelt out.
 _SAMPLE, _SHOWN = 200, 8
 _TOLERATED = 0.05
@@ -57,7 +58,7 @@ def read_trace(
     talks = {x: turns_in(run.calls, answer[x], trusts_names=named) for x, run in runs.items()}
     left_out = moderators(list(talks.values()))
     rows = (
-        (x, t.round, t.agent, t.answer, t.call.text, run.question, graders[x].truth, *_cost(t))
+        (x, t.round, t.agent, t.answer, t.call.text, run.question, graders[x].truth, *_about(t))
         for x, run in runs.items()
         for t in talks[x]
         if t.agent not in left_out
@@ -66,6 +67,7 @@ def read_trace(
     table = _of_several(table, calls, name)
     if truths or table["truth"].notna().any():
         table = (truths or Truths({}, name)).keep_known(table, "question", name)
+    table["prompt"] = prompt_labels(table)
     casts = {run: tuple(own.unique()) for run, own in table.groupby("run", sort=False)["agent"]}
 
     asked: ClockName | None = "turns" if clock == "turns" else "rounds" if clock else None
@@ -120,8 +122,8 @@ def _answer(grader: Grader, reply: str) -> str | None:
     return (grader.read(reply) if is_plain else answer_in(reply, grader.form)) if reply else None
 
 
-def _cost(turn: Turn) -> tuple[str | None, float, float]:
-    return turn.call.model, *turn.call.tokens
+def _about(turn: Turn) -> tuple[str, str | None, float, float]:
+    return turn.call.system, turn.call.model, *turn.call.tokens
 
 
 def _of_several(table: pd.DataFrame, calls: Sequence[Call], name: str) -> pd.DataFrame:
