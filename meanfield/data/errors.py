@@ -1,11 +1,15 @@
 """What the library raises and warns, and the wording its messages share."""
 
 import difflib
+import sys
 import warnings
 from collections.abc import Collection, Iterable
+from itertools import takewhile
+from traceback import walk_stack
 from typing import TypeVar
 
 _LONGEST = 60
+_OURS = ("meanfield", "collect", "contextlib", "functools")
 _Name = TypeVar("_Name", bound=str)
 
 
@@ -22,8 +26,10 @@ class Notice(UserWarning):
 
 
 def notice(message: str) -> None:
-    """Tell the user something without stopping."""
-    warnings.warn(message, Notice, stacklevel=3)
+    """Tell the user something without stopping, at the line of their own code that led to it."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    within = takewhile(lambda module: module.partition(".")[0] in _OURS, modules)
+    warnings.warn(message, Notice, stacklevel=1 + len([*within]))
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -170,6 +170,36 @@ def test_tool_calls_and_retries_are_no_answers_but_cost_tokens(saved):
     assert log.transitions["answer_tokens"].tolist()[:3] == [7, 28, 7]
 
 
+def test_structured_output_is_an_answer_and_no_call_of_a_tool(saved):
+    calls, account = debate(prompt=latest(lambda name, text: f"{name} chose {text[-3]}", False))
+    for call in calls:
+        given = {"reason": "The books.", "answer": call["reply"][-3]}
+        parts = [{"type": "tool_call", "name": "Vote", "arguments": given}]
+        sent = json.dumps([{"role": "assistant", "parts": parts}])
+        call["attributes"] = {"gen_ai.output.messages": sent}
+    assert_read(said(saved(spans(calls)))[0], account)
+
+
+def test_a_bare_letter_is_not_quoted_by_the_next_questions_options(saved):
+    truths = {f"What does barge {i} carry?\nA. salt\nB. wool": "A" for i in range(4)}
+    calls = debate(prompt=latest(), words=lambda letter, _: letter, truths=truths)[0]
+    log = said(saved(spans(calls)), truth=None)[0]
+    assert log.transitions.groupby("run").size().tolist() == [8] * 4
+
+
+def test_system_prompts_that_differ_in_more_than_a_name_are_a_trait(saved):
+    calls = debate()[0]
+    for call in calls:
+        manner = "Be **firm**." if call["agent"] < "c" else "Agree with the others."
+        system = f"You are {call['agent']}, one of a panel of four that settles disputes. {manner}"
+        call["prompt"][0] = ("system", system)
+    first = said(saved(spans(calls)))[0].first_answers
+    assert first.groupby("prompt")["agent"].agg(set).to_dict() == {
+        "…panel of four that settles disputes. Be firm.": {"ann", "bob"},
+        "…four that settles disputes. Agree with the others.": {"cy", "di"},
+    }
+
+
 def test_a_call_that_fails_for_good_is_a_missing_answer(saved):
     calls, account = debate()
     calls[9]["reply"] = None
@@ -208,7 +238,12 @@ def test_a_call_with_several_spans_counts_once(saved):
 
 @pytest.mark.parametrize(
     ("name", "reply", "every"),
-    [("Judge", "The answer is (A).", 4), ("eve", "The answer is (A).", 12), ("eve", "Go on.", 2)],
+    [
+        ("Judge", "The answer is (A).", 4),
+        ("summarize", "Most say that the answer is (A).", 4),
+        ("eve", "The answer is (A).", 12),
+        ("eve", "Go on.", 2),
+    ],
 )
 def test_moderators_are_left_out(saved, name, reply, every):
     calls, account = debate(ALL, "turns")
@@ -217,6 +252,12 @@ def test_moderators_are_left_out(saved, name, reply, every):
     log, text = said(saved(spans(calls)))
     assert_read(log, account)
     assert f'all hear all: "ann", "bob", "cy", "di". Left out as moderators: "{name}"' in text
+
+
+def test_a_notice_points_at_the_callers_own_line(saved):
+    with pytest.warns(mf.Notice) as caught:
+        mf.read_log(saved(spans(debate()[0])))
+    assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_a_panel_of_judges_is_kept(saved):
