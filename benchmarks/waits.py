@@ -24,7 +24,9 @@ from benchmarks import reading, workload
 from benchmarks.measure import Row
 
 _OURS = [sys.executable, "-m", "meanfield.cli"]
-_IMPORTS = [sys.executable, "-c", "import diffrax, networkx, numpyro, pandas, scipy.sparse, typer"]
+# The commands keep the garbage collector out of their imports, and so must this.
+_LIBRARIES = "diffrax, networkx, numpyro, pandas, typer"
+_IMPORTS = [sys.executable, "-c", f"import gc; gc.disable(); import {_LIBRARIES}; gc.freeze()"]
 _LOG = "log.csv --edges complete"
 
 
