@@ -99,16 +99,17 @@ LONG = {
 
 
 def wait(name: str) -> list[Row]:
-    """The first use, with nothing compiled, and the second."""
+    """The first use, with nothing compiled, and the second, as if on a new log of that shape."""
     job, release = (QUICK | LONG)[name], shlex.split(os.environ.get("MEANFIELD_RELEASE", ""))
     with tempfile.TemporaryDirectory() as folder:
         job.prepare(Path(folder))
         if not any(Path(folder).iterdir()):
             return [Row(name, "skipped", detail="set MEANFIELD_RUNS to the logs' folder")]
         imports = _cost(_IMPORTS, folder)
-        first, again = _uses(_OURS, job, folder)
+        first, again, *same = _uses(_OURS, job, folder)
         old = _uses(release, job, folder) if release else None
     detail = f"first use {first:.1f} s; imports {imports:.1f} s"
+    detail += "".join(f"; on the same log {one:.1f} s" for one in same)
     detail += "; version 0.1 {:.1f} s and {:.1f} s".format(*old) if old else ""
     if job.faster is None:
         return [Row(name, f"{again:.1f} s", f"{imports + 1:.1f} s", again <= imports + 1, detail)]
@@ -124,7 +125,11 @@ def _uses(command: list[str], job: Wait, inputs: str) -> list[float]:
         shutil.copytree(inputs, folder, dirs_exist_ok=True)
         if job.before:
             _cost([*command, *job.before.split()], folder)
-        return [_cost([*command, *job.command.split()], folder) for _ in range(2)]
+        use = partial(_cost, [*command, *job.command.split()], folder)
+        first, draws = use(), [*Path(folder).glob("cache/xla/draws-*")]
+        for file in draws:
+            file.unlink()
+        return [first, use(), *(use() for _ in draws[: not job.before])]
 
 
 def _cost(command: list[str], folder: str) -> float:

@@ -11,7 +11,7 @@ import pandas as pd
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, notice
 from meanfield.data.graphs.wiring import Graph, Wiring, read_wiring
-from meanfield.data.logs import Log, read_log
+from meanfield.data.logs import Log
 from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.notices import ignoring, once_each
 from meanfield.data.tables import Table, require_column
@@ -229,9 +229,9 @@ def _with_a_choice(log: Log) -> Log:
     (only,) = log.states
     other = {"T": "H", "H": "T", "D": "T"}.get(only, f"not {only}")
     notice(f'Every answer in the log is "{only}". The forecast adds the state "{other}".')
-    rows = log.to_frame().drop(columns=[f"p_{only}", f"p_{other}"], errors="ignore")
-    rows[f"n_{other}"] = rows.get(f"n_{other}", 0)
-    return read_log(rows, states=["T", only] if other == "T" else [only, other], clock=log.clock)
+    rows = log._rows.drop(columns=[f"p_{only}", f"p_{other}"], errors="ignore")
+    states = ("T", only) if other == "T" else (only, other)
+    return replace(log, states=states, _rows=rows.assign(**{f"n_{other}": 0}))
 
 
 def _earliest_shares(log: Log, rows: pd.DataFrame) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 from scipy.special import expit, ndtri
 
 import meanfield as mf
+from meanfield.inference.options import kept
 
 pytestmark = pytest.mark.filterwarnings("ignore::meanfield.Notice")
 
@@ -97,6 +99,27 @@ def test_a_saved_kernel_its_fit_and_its_plan_forecast_alike(scattered, tmp_path)
     assert mf.forecast(one, 9, [2], replicas=64).shares == pytest.approx(asked.shares)
 
 
+def test_draws_are_kept_for_the_same_log_alone(tmp_path, monkeypatch):
+    def sample(data, questions, seed):
+        sampled.append(rng.normal(size=(32, len(data.centre))).astype("f").astype(float))
+        return sampled[-1], np.zeros((32, data.loadings.shape[1], questions))
+
+    def draws(said):
+        return mf.fit(log_of(said)).kernel.options.draws
+
+    rng, sampled, said = np.random.default_rng(0), [], leaning(0.3)
+    monkeypatch.setattr(kept, "sample", sample)
+    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", str(tmp_path))
+    assert (draws(said) == draws(said)).all()
+    assert len(sampled) == 1
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:100])
+    draws(said)
+    said[-1, 0, 0] ^= 1
+    draws(said)
+    assert len(sampled) == 3
+
+
 def test_a_list_of_graphs_gives_the_mean_of_their_forecasts(scattered):
     _, fit = scattered
     graphs = [nx.complete_graph(12), nx.empty_graph(4), nx.cycle_graph(6)]
@@ -179,6 +202,14 @@ def test_missing_answers_are_an_outcome_of_their_own():
     assert made.missing[0] == pytest.approx((truth < 0).mean(), abs=0.025)
     assert made.shares[0, 0] == pytest.approx((truth[truth >= 0] == 0).mean(), abs=0.04)
     assert holds(made.interval("shares")[:, 0, 0], (truth[truth >= 0] == 0).mean())
+
+
+@pytest.mark.slow
+def test_a_log_that_is_all_right_apart_from_its_blanks_keeps_them():
+    said = np.where(np.random.default_rng(0).random((4, 80, 5)) < 0.2, -1, 0)
+    made = mf.forecast(log_of(said), 5, [3], replicas=2048)
+    assert made.missing[0] == pytest.approx(0.2, abs=0.04)
+    assert made.shares[0, 0] > 0.99
 
 
 def test_a_step_in_u_is_not_smoothed_into_a_line():

@@ -12,7 +12,7 @@ from meanfield.data.tables.codes import groups
 from meanfield.inference.newton import threads_for
 from meanfield.inference.options.cells import collapse, option_data, rounded_up
 from meanfield.inference.options.check import self_check
-from meanfield.inference.options.sampling import sample
+from meanfield.inference.options.kept import kept_sample
 from meanfield.inference.options.terms import default_terms, expected_ties, with_open_terms
 from meanfield.inference.options.traits import LoggedTraits
 from meanfield.kernels.options import OptionLogit, trait_factors
@@ -54,7 +54,7 @@ def _fitted(panel: AnswerPanel, traits: LoggedTraits, seed: int) -> OptionLogit:
 
     ties = expected_ties(terms, rounds := max(len(panel.said) - 1, 1))
     data = option_data(blocks, terms, scales, ties, are_few=len(questions) < _FEW_QUESTIONS)
-    draws, effects = sample(data, rounded_up(len(questions), 32), seed)
+    draws, effects = kept_sample(data, rounded_up(len(questions), 32), seed)
     draws = draws[:, : len(scales)] @ ties.T
     terms, draws = with_open_terms(terms, draws, rng)
     own, room = np.arange(len(panel.options)), len(blocks.barred)
