@@ -30,6 +30,7 @@ def test_the_readmes_examples_run(capsys):
     assert "Hysteresis" in printed
 
 
+@pytest.mark.slow
 def test_the_equilibria_examples_run():
     _, names = run_examples("docs/equilibria.md")
     assert [point.stable for point in names["found"]] == [True, False, True]

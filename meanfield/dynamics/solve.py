@@ -122,8 +122,8 @@ def solve_scenario(
     is_checked = closure == "auto" and scenario.agents is not None and not scenario.is_traced
     if scenario.clock.in_order and not is_checked:
         notice(
-            "No equations follow an order of speaking, so these let all agents speak at once. "
-            "For turns, use simulate, or the default closure on a population from a graph."
+            "No equations follow an order of speaking, so they let all agents speak at once. "
+            "Simulated runs take turns, as does the default closure on a population from a graph."
         )
         scenario = replace(scenario, clock=Clock.ROUNDS)
     setting = Setting.of(kernel, scenario, tolerance)

@@ -91,6 +91,7 @@ class Tolerance(AbstractPlan):
             lines.append("Those are all who can be given it.")
         elif 0 < self.tips_by.value < np.inf:
             when = f"{self._own.problem.clock.unit} {self._exactly(self.tips_by)}"
+            when = when.replace("inf", "never")
             lines.append(f"With {len(self.agents):,}, it tips by {when}.")
         return "\n".join(lines)
 

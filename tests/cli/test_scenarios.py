@@ -127,6 +127,7 @@ def test_undirected_is_for_whichever_of_a_forecasts_networks_states_no_direction
     assert json.loads(out) == json.loads(command(f"{line} two-way.graphml")[1])
 
 
+@pytest.mark.slow
 def test_sweep_of_saved_draws_gives_intervals_and_says_whose_they_are(command):
     shares = {**KERNEL.coefficients, "share": np.array([1.0, 8.0])}
     mf.Logit(KERNEL.states, shares, provenance={"question": None}).save("d.json")

@@ -38,6 +38,7 @@ def test_the_process_answers_where_triangles_mislead_the_pairs(clock):
     np.testing.assert_array_equal(solved(RING, **options).shares, path.shares)
 
 
+@pytest.mark.slow
 def test_one_member_of_a_batch_that_misleads_is_found():
     controls = np.append(np.linspace(3, 4, 30), 0.3)
     assert solved(RING, u=controls[:-1]).method == "pair"

@@ -55,6 +55,7 @@ def test_a_batch_is_spread_over_two_processes():
         assert_same_answers(answers)
 
 
+@pytest.mark.slow
 def test_the_accelerators_side_by_side_route_gives_the_same_answers(monkeypatch):
     expected, original = sharded.answers(), Batched.__init__
     monkeypatch.setattr(

@@ -95,6 +95,7 @@ def random_network(agents, seed=0):
 
 
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_runs_approach_the_mean_field_as_the_network_grows():
     """On a sparse directed network that holds exactly if an agent's own state does not count."""
     kernel = reference.kernel(3, stay=0, **{"from=H*to=T*share": 0})

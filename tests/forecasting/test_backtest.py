@@ -143,6 +143,7 @@ def test_the_commands_give_what_the_library_does(scores, files, capsys):
 
 
 @pytest.mark.filterwarnings("ignore::meanfield.data.errors.Notice")
+@pytest.mark.slow
 def test_the_report_shows_it(files):
     RUNS.query("run == 'a'").to_csv("log.csv", index=False)
     summary = write_report(files / "log.csv", files / "r.html", edges="g.graphml").summary

@@ -70,6 +70,7 @@ def test_one_question_gives_the_binomial_chances_and_their_doubt():
     np.testing.assert_array_equal([drawn[state] for state in made.states], made.shares.T)
 
 
+@pytest.mark.slow
 def test_u_is_learnt_between_runs_whatever_its_units_and_zero():
     u = np.linspace(-1, 1, 8)
     table = coins(1 / (1 + np.exp(-2 * u)), rounds=50).drop(columns="question")

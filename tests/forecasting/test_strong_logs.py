@@ -177,6 +177,7 @@ def test_agents_who_reconsider_once_are_paid_for_one_round_and_never_flip():
     assert 20 * found.flips.down == pytest.approx(1 + np.searchsorted(flipped, 0.5), abs=1)
 
 
+@pytest.mark.slow
 def test_a_plan_places_a_trait_that_only_the_options_read():
     def move(is_strong):
         return lambda t, own, _: own + 3 * share(own) + np.multiply.outer(is_strong, [2.5, 0])
@@ -372,6 +373,7 @@ def test_answers_in_words_give_what_letters_do():
     assert made[1].shares == pytest.approx(made[0].shares)
 
 
+@pytest.mark.slow
 def test_who_is_stubborn():
     said, is_first = leaning(0.0, 80, held=1), np.arange(5) == 0
     slipping, always_right = said.copy(), np.where(is_first, 0, said)

@@ -41,6 +41,7 @@ def test_a_kernel_that_is_right_errs_by_chance_alone():
     assert mean["coverage"] > 0.88
 
 
+@pytest.mark.slow
 def test_a_new_question_is_judged_by_its_first_answers():
     table = debates(90, share=0.0, agents=6).assign(run=lambda rows: rows["run"].astype(str))
     found = analysed(table, edges="complete")

@@ -249,6 +249,7 @@ def test_a_narrow_change_in_a_wide_range(grid):
     )
 
 
+@pytest.mark.slow
 def test_curves_that_cross_are_reported_once():
     population = mf.Population.from_graph(nx.barabasi_albert_graph(12, 2, seed=0))
     kernel = mf.Logit(list("THD"), {"stay": -1.58, "share": 8.49, "to=T*u": 1})
