@@ -21,6 +21,8 @@ _FIRST_EDITION = Conventions(
     letters_instruction="Read and answer.",
     sort_by="states",
     edges="ends only",
+    retrieval="pieces",
+    mend_records=False,
 )
 _PACKAGES = (
     *("llm-meanfield", "numpy", "networkx", "pyarrow"),

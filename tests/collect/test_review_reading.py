@@ -56,7 +56,7 @@ def test_a_long_document_loses_no_word_and_its_end_is_found():
     pieces = split(text, 150)
     assert max(len(" ".join(piece)) for piece in pieces) <= 150
     assert " ".join(" ".join(piece) for piece in pieces).split() == text.split()
-    best, _ = retrieve(pieces, "placebo relapse", 2, counts=True)
+    best, _ = retrieve(pieces, ["placebo", "relapse"], 2, counts=True, by="sentences")
     assert best.place == len(pieces) - 1
     assert best.options == ((41, "41", "On placebo, 41 (35%) relapsed."),)
 

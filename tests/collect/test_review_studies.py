@@ -94,7 +94,9 @@ def test_a_reviewer_who_lost_the_telling_reply_does_not_object(tmp_path):
 
 
 def test_choosing_agents_draw_from_the_models_chances(tmp_path):
-    settings = study(engine={}, seeds=[*range(12)], designs=["gated"], threshold=0.0)
+    # Sending impossible records back would thin the decoys out.
+    raw = {"mend_records": False}
+    settings = study(engine={}, seeds=[*range(12)], designs=["gated"], threshold=0, conventions=raw)
     found = run_review(settings, tmp_path / "run", engine=(scripted := engine(unsure)))
     entries = [e for r in found.repeats for record in r.extracted.values() for e in record.values()]
     assert {(entry.value == 7, entry.confidence) for entry in entries} == {

@@ -19,7 +19,16 @@ from collect.runner import chance
 from collect.runner.dialogues import Call, Dialogue, Expected
 from meanfield.data.replies import chosen, without_thoughts
 from meanfield.data.reviews.evidence import numbers_in, plain
-from meanfield.data.reviews.records import Entry, Exchange, Finding, Role
+from meanfield.data.reviews.records import (
+    ARMS,
+    Entry,
+    Exchange,
+    Finding,
+    Record,
+    Role,
+    impossible,
+    usable_values,
+)
 
 Result = TypeVar("Result")
 
@@ -35,6 +44,7 @@ class Agents:
         model: Their model's name.
         engine: The key of their engine.
         written: Whether they write JSON, rather than choose among the text's numbers.
+        mends: As `Conventions.mend_records`.
         exchanges: All that they have been asked.
     """
 
@@ -43,10 +53,22 @@ class Agents:
     seed: int
     written: bool
     reply_tokens: int
+    mends: bool
     exchanges: dict[Request | Sample, Exchange] = field(default_factory=dict)
 
     def extract(self, owner: int, trial: Trial, name: str) -> Dialogue[Entry]:
         return (yield from self._read(trial, name, Entry(), (), (owner, "extract"))) or Entry()
+
+    def made_possible(self, owner: int, trial: Trial, record: Record) -> Dialogue[Record]:
+        """The owner reads an impossible arm once more, and is told what is wrong with it."""
+        values = usable_values(record, trial.document)
+        for arm in ARMS if self.mends else ():
+            if why := impossible(values, arm):
+                names, told = [n for n in record if n.startswith(arm)], [prompts.sent_back(why)]
+                again = [self._read(trial, n, Entry(), told, (owner, "again")) for n in names]
+                entries = zip(names, (yield from at_once(again)), strict=True)
+                record = record | {name: entry or record[name] for name, entry in entries}
+        return record
 
     def verify(
         self, trial: Trial, name: str, entry: Entry, alerts: Sequence[Finding], *who: object
@@ -140,7 +162,8 @@ class Agents:
         asked = self.asked(prompt, options, seed)
         if isinstance(asked, Sample):
             examples = [prompts.as_reply(option) for option in options]
-            return (yield from self._write(asked, _JSON, prompts.entry_in, examples))
+            entry = yield from self._write(asked, _JSON, prompts.entry_in, examples)
+            return _quoted(entry, trial, name, text, options) if entry and self.mends else entry
         (scores,) = yield [Call(self.engine, asked, scored("replies"))]
         logs = zip(asked.answers, scores.log_probabilities, strict=False)
         said = {text: float(log) if math.isfinite(log) else None for text, log in logs}
@@ -189,6 +212,15 @@ def at_once(dialogues: Sequence[Dialogue[Result]]) -> Dialogue[list[Result]]:
         replies = iter((yield [c for calls in wanted.values() for c in calls]) if wanted else ())
         waiting = {index: [next(replies) for _ in calls] for index, calls in wanted.items()}
     return [results[index] for index in range(len(dialogues))]
+
+
+def _quoted(entry: Entry, trial: Trial, name: str, text: str, options: Sequence[Option]) -> Entry:
+    """Small models read a number well, and quote nothing or the title. Invented words stay void."""
+    if trial.usable(entry, name) is None and plain(entry.quotation or "") in text:
+        for option in options:
+            if option.value == entry.value:
+                return entry.model_copy(update={"quotation": option.quotation})
+    return entry
 
 
 def _sure(entry: Entry) -> float:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from collect.protocols.review.pieces import Option, Passage, retrieve, split
+from collect.protocols.review.pieces import Option, Passage, Ranking, retrieve, split
 from collect.questions.question import DONT_KNOW
 from meanfield.data.replies import without_thoughts
 from meanfield.data.reviews.evidence import Document, numbers_in
 from meanfield.data.reviews.records import Entry
+from meanfield.data.reviews.tables import with_headings
 
 # For each kind of field: its question, and further words that help to find its answer.
 _ASKED = {
@@ -58,16 +59,22 @@ class Trial(NamedTuple):
         return entry.value if self.checked[key] else None
 
 
-def trial(name: str, text: str, fields: Sequence[str], topic: Topic, size: int, most: int) -> Trial:
+def trial(
+    name: str, text: str, fields: Sequence[str], topic: Topic, size: int, most: int, by: Ranking
+) -> Trial:
     """Split a report into pieces of `size` characters, and retrieve `most` for each field."""
-    pieces, items = split(text, size), {}
+    pieces, items = split(with_headings(text) if by == "sentences" else text, size), {}
+    outcome = " ".join([topic.outcome, *topic.keywords])
     for field in fields:
         side, part = field.split("_", 1)
         (usual, hints), arm = _ASKED[part], topic.arms[side]
         question = topic.wording.get(field) or usual.format(arm=arm, outcome=topic.outcome)
-        about = [] if part == "group_size" else [topic.outcome, *topic.keywords]
-        query, counts = " ".join([arm, hints, *about]), part in ("events", "group_size")
-        items[field] = FieldQuestion(question, retrieve(pieces, query, most, counts=counts))
+        # A result is stated for both arms at once, and the sizes that matter stand beside it.
+        topics = [*topic.arms.values(), f"{hints} {outcome}"]
+        if by == "pieces":
+            topics = [arm, hints, outcome * (part != "group_size")]
+        passages = retrieve(pieces, topics, most, counts=part in ("events", "group_size"), by=by)
+        items[field] = FieldQuestion(question, passages)
     return Trial(name, Document(text), len(pieces), items, {})
 
 
@@ -83,6 +90,10 @@ def claim(value: float) -> str:
 
 def alert(value: float) -> str:
     return f"Another reviewer answered {shown(value)}."
+
+
+def sent_back(why: str) -> str:
+    return f"Your earlier answers gave {why}, which is impossible. Read again."
 
 
 def own_answer(value: float) -> str:

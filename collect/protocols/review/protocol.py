@@ -9,6 +9,7 @@ from collect.engines.base import Request, Sample
 from collect.protocols.review import prompts
 from collect.protocols.review.agents import Agents
 from collect.protocols.review.folder import ReviewFolder
+from collect.protocols.review.planting import planted
 from collect.protocols.review.prompts import Trial
 from collect.protocols.review.settings import ReviewStudy
 from collect.protocols.review.stages import repeat
@@ -68,7 +69,10 @@ class ReviewProtocol(AbstractProtocol[ReviewStudy, Repeats]):
 
         def once(seed: int) -> Dialogue[Repeat]:
             agents = self._agents(models, seed)
-            return repeat(self._trials, agents, study.designs, study.rules, tokens)
+            start = None
+            if study.planted is not None and study.truth:
+                start = planted(self._trials, study.truth, study.planted, seed)
+            return repeat(self._trials, agents, study.designs, study.rules, tokens, start)
 
         def dialogue(seed: int) -> Dialogue[Repeat]:
             made = yield from once(seed)
@@ -108,7 +112,8 @@ class ReviewProtocol(AbstractProtocol[ReviewStudy, Repeats]):
     def _agents(self, models: OpenModels, seed: int) -> Agents:
         study, (key,) = self.study, models.sources
         written = study.written(models.is_chat(key))
-        return Agents(study.model, key, seed, written, study.engine.reply_tokens)
+        mends = study.conventions.mend_records
+        return Agents(study.model, key, seed, written, study.engine.reply_tokens, mends)
 
 
 PROTOCOL = ReviewProtocol

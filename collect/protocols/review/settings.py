@@ -43,7 +43,12 @@ class Report(AbstractSettings):
 
 
 class ReviewStudy(AbstractStudy):
-    """Each document has an agent. Every design is run on each seed's one extraction."""
+    """Each document has an agent. Every design is run on each seed's one extraction.
+
+    Attributes:
+        planted: Begin from the `truth` instead, with a wrong number of the text in this share of
+            the fields.
+    """
 
     protocol: Literal["review"] = "review"
     model: Text
@@ -54,6 +59,7 @@ class ReviewStudy(AbstractStudy):
     method: Literal["fixed", "dl", "reml"] = "reml"
     documents: list[Report]
     truth: dict[str, dict[str, float]] | None = None
+    planted: Share | None = None
     keywords: list[Text] = Field(default=[])
     wording: dict[str, Text] = Field(default={})
     piece_characters: Annotated[int, Field(ge=100)] = 600
@@ -83,10 +89,8 @@ class ReviewStudy(AbstractStudy):
     def trials(self) -> list[Trial]:
         arms = {"intervention": self.intervention, "comparator": self.comparator}
         topic = Topic(self.outcome, arms, self.keywords, self.wording)
-        return [
-            trial(report.name, report.text, self.fields, topic, self.piece_characters, self.pieces)
-            for report in self.documents
-        ]
+        how = self.piece_characters, self.pieces, self.conventions.retrieval
+        return [trial(one.name, one.text, self.fields, topic, *how) for one in self.documents]
 
     @field_validator("documents", mode="before")
     @classmethod
@@ -119,6 +123,8 @@ class ReviewStudy(AbstractStudy):
             "Documents squared, times designs",
             'List fewer "designs", or review the documents in several studies.',
         )
+        if self.planted is not None and self.truth is None:
+            raise ValueError('errors are "planted" in the "truth", which is missing. Give it.')
         for field in self.wording:
             one_of(field, self.fields, "in [wording], the field")
         for name in (report.name for report in self.documents if self.truth is not None):

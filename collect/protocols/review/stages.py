@@ -34,15 +34,16 @@ def repeat(
     designs: Sequence[str],
     rules: Rules,
     count_tokens: Callable[[str], int],
+    start: dict[str, Record] | None,
 ) -> Dialogue[Repeat]:
-    """One seed: a single R0, and its review under each design."""
+    """One seed: a single R0, unless the `start` is given, and its review under each design."""
+
+    def extract(owner: int, trial: Trial) -> Dialogue[Record]:
+        record = yield from _each({n: agents.extract(owner, trial, n) for n in trial.items})
+        return (yield from agents.made_possible(owner, trial, record))
+
     owners = list(enumerate(trials, 1))
-    extracted = yield from _each(
-        {
-            trial.name: _each({name: agents.extract(owner, trial, name) for name in trial.items})
-            for owner, trial in owners
-        }
-    )
+    extracted = start or (yield from _each({t.name: extract(owner, t) for owner, t in owners}))
     seats = seating(len(trials), agents.seed)
 
     def review(design: ReviewDesign) -> Dialogue[Review]:
@@ -73,7 +74,8 @@ class _Case:
         for peers in reviewers(self.design.topology, self.owner, self.seats, self.rules):
             self.level += 1
             critiques = yield from self._verify(record, peers)
-            record = yield from self._revise(record, critiques)
+            if (revised := (yield from self._revise(record, critiques))) != record:
+                record = yield from self.agents.made_possible(self.owner, self.trial, revised)
         return record
 
     def _verify(self, record: Record, peers: list[int]) -> Dialogue[dict[int, Critique]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from meanfield.data.replies.maths import NUMBERS
+from meanfield.data.reviews.tables import with_headings
 
 _WORDS = {word: value for value, word in enumerate(NUMBERS)} | {"no": 0, "none": 0}
 _THIN = "\u2009\u202f"
@@ -66,9 +67,10 @@ def numbers_in(text: str) -> Iterator[Number]:
 
 
 class Document:
-    """A trial report, against which quotations are checked."""
+    """A trial report, as it is and with its tables' headings, to check quotations against."""
 
     def __init__(self, text: str) -> None:
+        text = "\n".join(dict.fromkeys([text, with_headings(text)]))
         spaced = plain(_LOOSE.sub(" ", text))
         self._numbers = list(numbers_in(spaced))
         self._text = spaced.translate(_WIDENED)

@@ -107,18 +107,19 @@ def body(kind: Kind, document: str, fields: Mapping[str, Entry]) -> str:
 
 def fault(values: Mapping[str, float | None]) -> str | None:
     """Why a record with these usable values cannot be pooled, if it cannot."""
-    known = {name: value for name, value in values.items() if value is not None}
-    if lacking := [name for name in values if name not in known]:
+    if lacking := [name for name, value in values.items() if value is None]:
         return f"no quoted value for {', '.join(lacking)}"
-    for arm in ARMS:
-        size, events = known[f"{arm}_group_size"], known.get(f"{arm}_events", 0)
-        if size < 1 or size % 1:
-            return f"{size:g} people in the {arm} arm"
-        if not 0 <= events <= size or events % 1:
-            return f"{events:g} events among {size:g} people in the {arm} arm"
-        if known.get(f"{arm}_sd", 0) < 0:
-            return f"a negative standard deviation in the {arm} arm"
-    return None
+    return next(filter(None, (impossible(values, arm) for arm in ARMS)), None)
+
+
+def impossible(values: Mapping[str, float | None], arm: str) -> str | None:
+    """What cannot be true of one arm, in the values that are known."""
+    size, events, sd = (values.get(f"{arm}_{part}") for part in ("group_size", "events", "sd"))
+    if size is not None and (size < 1 or size % 1):
+        return f"{size:g} people in the {arm} arm"
+    if size and events and (not 0 <= events <= size or events % 1):
+        return f"{events:g} events among {size:g} people in the {arm} arm"
+    return f"a negative standard deviation in the {arm} arm" if sd and sd < 0 else None
 
 
 def usable_values(record: Record, document: Document) -> dict[str, float | None]:
