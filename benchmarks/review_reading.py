@@ -17,7 +17,8 @@ from collect.runner.models import open_models
 
 def main(study_file: str) -> None:
     study = read_study(study_file)
-    assert isinstance(study, ReviewStudy) and study.truth
+    assert isinstance(study, ReviewStudy)
+    assert study.truth
     cases = []
     for trial in study.trials():
         for name, item in trial.items.items():

@@ -11,6 +11,7 @@ from .engines.local import LocalEngine as LocalEngine
 from .engines.replicas import RayEngine as RayEngine
 from .engines.scripted import ScriptedEngine as ScriptedEngine
 from .engines.vllm_engine import VllmEngine as VllmEngine
+from .pilots import power as power
 from .probing.functions import probe as probe
 from .probing.protocol import probe_study as probe_study
 from .protocols.catalogue import estimate as estimate

@@ -39,6 +39,15 @@ OptionalOutOption = Annotated[Path | None, _OUT]
 DryRunOption = Annotated[
     bool, typer.Option("--dry-run", help="Ask no model: estimate the calls, tokens and cost.")
 ]
+PilotOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--pilot",
+        metavar="DIR|KERNEL",
+        help="With --dry-run: the smallest differences that the study can detect, judged from "
+        "this smaller run or this kernel.",
+    ),
+]
 CallsOption = Annotated[
     int | None,
     typer.Option("--max-calls", min=0, metavar="N", help="Stop before the folder has taken more."),
@@ -65,6 +74,7 @@ def collect(
     small: SmallOption = False,
     questions: QuestionsOption = None,
     dry_run: DryRunOption = False,
+    pilot: PilotOption = None,
     check: Annotated[
         bool, typer.Option("--check", help="Only check that the model can do the task.")
     ] = False,
@@ -101,6 +111,8 @@ def collect(
 
     if dry_run and check:
         raise InputError("--check asks the model, and --dry-run does not. Give one of them.")
+    if pilot and not dry_run:
+        raise InputError("--pilot is read only by a dry run. Add --dry-run.")
     if out is None and not (dry_run or check):
         raise InputError("--out is missing. Name the run folder, as in --out runs/mine.")
     out = out and expanded(out)
@@ -110,7 +122,7 @@ def collect(
         if check:
             _check(settings, json, run_code)
         elif dry_run or out is None:
-            _estimate(settings, out, json)
+            _estimate(settings, out, pilot, json)
         else:
             # What was predicted for a study's own questions need not hold for others.
             notes = {} if questions else arm_notes(study, small=small)
@@ -158,19 +170,30 @@ def _collect(
         print_table(table, title)
 
 
-def _estimate(study: "AbstractStudy", out: Path | None, json: bool) -> None:
+def _estimate(study: "AbstractStudy", out: Path | None, pilot: Path | None, json: bool) -> None:
+    from collect.pilots import SMALL, power
     from collect.protocols.catalogue import estimate
 
+    detected = {"power": power(study, pilot)} if pilot else {}
     with progress("Estimating") as advance:
         table = estimate(study, out, progress=advance)
     totals = {name: column.sum(skipna=False) for name, column in table.items()}
     if json:
-        print_json({**totals, "models": table})
+        print_json({**totals, "models": table, **detected})
         return
     print_table(table, "Still to pay for, if agents answer at random:")
     print("Unshared: if no two agents had the same prompt, and every reply ran to its limit.")
     if (table["cost"].isna() & (table["prompt_tokens"] > 0)).any():
         print("For a cost, give [engine] prices per million tokens: {input = 0.4, output = 1.6}.")
+    if not pilot:
+        print("For the differences that it can detect, add --pilot with a smaller run's folder.")
+        return
+    print_table(
+        detected["power"], "The pilot's differences, and the least that this study detects:"
+    )
+    print(
+        f"That is with 80% power at the 5% level. Those questions and seeds would detect {SMALL}."
+    )
 
 
 def _check(study: "AbstractStudy", json: bool, run_code: bool) -> None:

@@ -18,6 +18,7 @@ from collect.cli.collect import (
     CostOption,
     DryRunOption,
     OptionalOutOption,
+    PilotOption,
     QuestionsOption,
     RunCodeOption,
     SmallOption,
@@ -46,6 +47,7 @@ def run(
     small: SmallOption = False,
     questions: QuestionsOption = None,
     dry_run: DryRunOption = False,
+    pilot: PilotOption = None,
     max_calls: CallsOption = None,
     max_tokens: TokensOption = None,
     max_cost: CostOption = None,
@@ -62,8 +64,16 @@ def run(
       meanfield run --out runs/demo
       meanfield run placement --small --out runs/placement
     """
-    if dry_run or out is None:
-        collect(study, out=out, small=small, questions=questions, dry_run=dry_run, json=json)
+    if dry_run or pilot or out is None:
+        collect(
+            study,
+            out=out,
+            small=small,
+            questions=questions,
+            dry_run=dry_run,
+            pilot=pilot,
+            json=json,
+        )
         return
     from collect.settings import expanded
 

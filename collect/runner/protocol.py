@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+import pandas as pd
+
 from collect.runner.dialogues import Dialogue, Result
 from collect.runner.folders import AbstractFolder, Manifest, Rows, RunFolder, StoredParts, Tables
 from collect.runner.models import OpenModels
@@ -100,9 +102,25 @@ class AbstractProtocol(ABC, Generic[StudyT, BatchT]):
     def decisions(self, batch: BatchT) -> Mapping[str, int]:
         """How many of a batch's decisions fall to each engine."""
 
+    @property
+    def questions(self) -> int:
+        """On how many questions each design is tried."""
+        return len(dict(self.study)["questions"])
+
+    def differences(self, pilot: Path) -> pd.DataFrame:
+        """A column for each comparison of designs in a folder, by question and seed."""
+        raise InputError("This protocol compares no designs, so it has no power to estimate.")
+
     def printout(self, out: Path) -> Printout:
         """What `meanfield collect` says of the finished folder."""
         return Printout({}, "complete", [], {})
+
+
+def against_the_first(outcomes: pd.Series) -> pd.DataFrame:
+    """`differences`, from outcomes by design, question and seed."""
+    first, *others = outcomes.index.unique(0)
+    table = outcomes.astype(float).unstack(0)
+    return pd.DataFrame({f"{name} − {first}": table[name] - table[first] for name in others})
 
 
 def in_parts(

@@ -49,6 +49,20 @@ def test_a_dry_run_then_a_budget_then_the_rest(collect, tmp_path, monkeypatch):
     assert json.loads(collect(STUDY, "--check", "--json")[1])["models"][0]["answered"] == 1
 
 
+def test_a_dry_run_says_what_a_larger_study_could_detect(collect, tmp_path, monkeypatch):
+    answer_with(monkeypatch, lambda source: engine())
+    collect(STUDY)
+    pilot = "--pilot", str((tmp_path / "run").rename(tmp_path / "pilot"))
+    larger = STUDY.replace("seeds = [0, 1]", f"seeds = {[*range(50)]}")
+    (few,), (many,) = (
+        json.loads(collect(study, "--dry-run", *pilot, "--json")[1])["power"]
+        for study in (STUDY, larger)
+    )
+    assert many["detectable"] < few["detectable"] / 5
+    assert "u=1.0 − u=0.5" in collect(larger, "--dry-run", *pilot)[1]
+    assert "Add --dry-run" in collect(larger, *pilot)[2]
+
+
 def test_a_prediction_cannot_be_changed_or_added_after_its_test(collect, tmp_path, monkeypatch):
     answer_with(monkeypatch, lambda source: engine())
     study = STUDY + '[[arms]]\n{}name = "one"\n'

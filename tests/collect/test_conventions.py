@@ -15,6 +15,8 @@ FIRST_RELEASE = {
     "letters_instruction": "Read and answer.",
     "sort_by": "states",
     "edges": "ends only",
+    "retrieval": "pieces",
+    "mend_records": False,
 }
 
 

@@ -66,6 +66,13 @@ class DebateProtocol(AbstractProtocol[DebateStudy, Held]):
         turns = sum(debate.agents * (debate.rounds + 1) for debate, _ in batch)
         return dict.fromkeys(self.sources, turns)
 
+    def differences(self, pilot: Path) -> pd.DataFrame:
+        from meanfield.analyses.debate.results import read_debates
+
+        pairs = read_debates(pilot).pairs().items()
+        names = "{2} {0}/{1} − {3}"
+        return pd.DataFrame({names.format(*case): one - other for case, (one, other) in pairs})
+
     def printout(self, out: Path) -> Printout:
         folder = read_run(out, check=False)
         rows, lost_arguments = folder.transitions, folder.missing_rationales

@@ -10,6 +10,8 @@ from functools import cached_property, partial
 from itertools import chain, zip_longest
 from pathlib import Path
 
+import pandas as pd
+
 from collect.protocols.groups import records
 from collect.protocols.groups.dialogue import Attempt, Exam, GroupDesign, GroupRound, talk
 from collect.protocols.groups.settings import GroupStudy
@@ -17,7 +19,7 @@ from collect.runner.engines import Given
 from collect.runner.folders import Manifest, Rows, StoredParts, Tables
 from collect.runner.models import OpenModels
 from collect.runner.printouts import Printout, if_any, unanswered
-from collect.runner.protocol import AbstractProtocol, in_parts
+from collect.runner.protocol import AbstractProtocol, against_the_first, in_parts
 from collect.runner.running import run
 from collect.study.sizes import RunSize, require_within_limits
 from collect.study.toml_files import Content
@@ -77,6 +79,16 @@ class GroupsProtocol(AbstractProtocol[GroupStudy, Talks]):
     def decisions(self, batch: Talks) -> Counter[str]:
         keys = self.study.engine_keys
         return Counter(keys[m] for one, _ in batch for m in one.group.models * one.group.rounds)
+
+    @property
+    def questions(self) -> int:
+        return sum(len(exam.items) for exam in self._exams)
+
+    def differences(self, pilot: Path) -> pd.DataFrame:
+        """In the score, over the items of all tasks."""
+        by = ["group", "question", "seed"]
+        rows = read_run(pilot, check=False).columns("transitions", [*by, "group_score"]).to_pandas()
+        return against_the_first(rows.groupby(by, sort=False)["group_score"].last())
 
     def printout(self, out: Path) -> Printout:
         wanted = ["run", "status", "cut_off"]

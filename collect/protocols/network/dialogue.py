@@ -37,6 +37,11 @@ class Level(NamedTuple):
     deliberation: int
 
 
+def design_of(run: str, question: str, seed: int) -> str:
+    """A run's name without its question and seed."""
+    return run.removeprefix(f"{question} ").replace(f" seed={seed}", "", 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
     """All that is fixed about one run.
@@ -68,6 +73,15 @@ class Setup:
         updates = 1 if Clock(self.clock).in_rounds else len(self.network)
         before = max(int(self.schedule[batch].step[0]) - 1, 0) // updates
         return self.levels[min(before, len(self.levels) - 1)]
+
+    @property
+    def design(self) -> str:
+        return design_of(self.run, self.question.name, self.seed)
+
+    @property
+    def rounds(self) -> int:
+        updates = 1 if Clock(self.clock).in_rounds else len(self.network)
+        return int(self.schedule[-1].step[-1]) // updates
 
     @property
     def u(self) -> float:

@@ -18,7 +18,7 @@ from collect.protocols.network.lengths import capacities
 from collect.protocols.network.own_questions import with_questions
 from collect.protocols.network.screening import is_checked, require_signal, screen
 from collect.protocols.network.settings import Study
-from collect.protocols.network.summary import printout
+from collect.protocols.network.summary import differences, printout
 from collect.protocols.network.variants import stored_settings, variants
 from collect.runner.engines import Given
 from collect.runner.folders import Manifest, StoredParts, Tables
@@ -35,6 +35,7 @@ class NetworkProtocol(AbstractProtocol[Study, Taken]):
     study_type = Study
     takes_functions = True
     with_questions = staticmethod(with_questions)
+    differences = staticmethod(differences)
     printout = staticmethod(printout)
 
     @classmethod
@@ -47,6 +48,10 @@ class NetworkProtocol(AbstractProtocol[Study, Taken]):
     @cached_property
     def grid(self) -> Grid:
         return Grid(self.study)
+
+    @property
+    def questions(self) -> int:
+        return min(len(variant.study.questions) for variant in self.grid.variants)
 
     @property
     def sources(self) -> Mapping[str, Source]:

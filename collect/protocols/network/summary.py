@@ -5,7 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.compute as pc
 
+from collect.protocols.network.dialogue import design_of
 from collect.runner.printouts import Printout, if_any, unanswered
+from collect.runner.protocol import against_the_first
 from collect.study.arms import ARM
 from collect.study.dotted import column
 from meanfield.data.runs import read_run
@@ -30,6 +32,17 @@ def printout(out: Path) -> Printout:
     lines = [*if_any("Missing", missing), *if_any("Missing rationales", rationales)]
     title = "Final share of each state, over all questions and seeds:"
     return Printout(data, size, lines, {title: shares})
+
+
+def differences(pilot: Path) -> pd.DataFrame:
+    """In the final share of the first state, which is the truth where there is one."""
+    run = read_run(pilot, check=False)
+    rows = run.columns("transitions", ["run", "question", "seed", "agent", "to"]).to_pandas()
+    last = rows.drop_duplicates(["run", "agent"], keep="last").dropna()
+    designs = [*map(design_of, last["run"], last["question"], last["seed"])]
+    is_first = last["to"] == run.manifest["states"][0]
+    by = [pd.Series(designs, last.index), last["question"], last["seed"]]
+    return against_the_first(is_first.groupby(by, sort=False).mean())
 
 
 def _final_shares(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:

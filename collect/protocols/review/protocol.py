@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
+import pandas as pd
+
 from collect.engines.base import Request, Sample
 from collect.protocols.review import prompts
 from collect.protocols.review.agents import Agents
@@ -18,7 +20,7 @@ from collect.runner.engines import Given
 from collect.runner.folders import Manifest, Rows, StoredParts, Tables
 from collect.runner.models import OpenModels
 from collect.runner.printouts import Printout, if_any
-from collect.runner.protocol import AbstractProtocol, in_parts
+from collect.runner.protocol import AbstractProtocol, against_the_first, in_parts
 from collect.runner.running import run
 from meanfield.data.errors import InputError
 from meanfield.data.progress import Progress, unwatched
@@ -91,6 +93,21 @@ class ReviewProtocol(AbstractProtocol[ReviewStudy, Repeats]):
 
     def decisions(self, batch: Repeats) -> Mapping[str, int]:
         return dict.fromkeys(self.sources, sum(len(made.exchanges) for _, made in batch))
+
+    @property
+    def questions(self) -> int:
+        """Its documents are fixed, so only seeds vary."""
+        return 1
+
+    def differences(self, pilot: Path) -> pd.DataFrame:
+        """In the share of fields that end wrong or blank."""
+        from meanfield.analyses.review.measures import review_measures
+
+        if not (found := read_reviews(pilot)).plan.truth:
+            raise InputError(f'The pilot {pilot} has no "truth", so its errors are unknown.')
+        table = review_measures(found).assign(question=0).set_index(["design", "question", "seed"])
+        fields = sum(map(len, found.plan.truth.values()))
+        return against_the_first(table["wrong_after"] / fields)
 
     def printout(self, out: Path) -> Printout:
         from meanfield.analyses.review.measures import MEASURES, left_out_in_words, review_measures

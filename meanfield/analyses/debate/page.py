@@ -54,6 +54,7 @@ def page(source: Path, progress: Progress) -> Page:
         tables = {
             "accuracy": debates.accuracy(),
             "comparisons": debates.comparisons(),
+            "harm": debates.harm(),
             "categories": debates.accuracy(by_category=True),
             "turning": debates.turning(),
             "course": debates.course(),
@@ -128,6 +129,11 @@ def findings(tables: dict[str, pd.DataFrame], missing: dict[str, str]) -> dict[s
     if rows := list(turning[(turning["change"] == "turned") & (turning["of"] > 0)].itertuples()):
         counts = [f"{row.changed:,} of {row.of:,} ({_forum(row)})" for row in rows]
         said["turned"] = f"Of the honest agents who began right, {joined(counts)} ended wrong."
+    if harms := list(tables["harm"].itertuples()):
+        changes = (
+            f"{r.difference:+z.2f} ({r.low:+z.2f} to {r.high:+z.2f}) in {_forum(r)}" for r in harms
+        )
+        said["harm"] = f"Saboteurs changed the honest agents' final accuracy by {joined(changes)}."
     if "forecast" in missing:
         return said | {"forecast": f"None was tested. {missing['forecast']}"}
     said["forecast"] = " ".join(

@@ -11,9 +11,10 @@ from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.protocols import require_protocol
 from meanfield.data.runs import read_run
 from meanfield.data.runs.files import RESTORE
-from meanfield.stats.proportions import paired, rate
+from meanfield.stats.proportions import Difference, paired, rate
 
 SINGLE, DEBATE, VOTE, UNOPPOSED = "single model", "debate", "vote", "no saboteur"
+HONEST = "honest agents"
 FORUM = ["agents", "saboteurs"]
 # The column of a run folder that has each method's answer.
 _COLUMNS = {SINGLE: "single", DEBATE: "verdict", VOTE: "vote"}
@@ -49,21 +50,34 @@ class Debates:
 
     def comparisons(self) -> pd.DataFrame:
         """Each debate and vote against the single model, and each debate against its controls."""
-        by_case = self.outcomes.set_index(["question", "seed"]).sort_index()
-        groups = by_case.groupby([*FORUM, "method"])
-        right = {key: own["right"][~own["lost"]] for key, own in groups}
-        rows = []
+        table = self._compared()
+        return table[table["method"] != HONEST].reset_index(drop=True)
+
+    def harm(self) -> pd.DataFrame:
+        """The honest agents' last answers in each forum, against those with no saboteur."""
+        table = self._compared()
+        return table[table["method"] == HONEST].reset_index(drop=True)
+
+    def pairs(self) -> dict[tuple[int, int, str, str], tuple[pd.Series, pd.Series]]:
+        """How right both sides were by question and seed, for each forum, method and control."""
+        last = self.turns[self.turns["step"] == self.turns["step"].max()].dropna(subset="to")
+        kept = self.outcomes[~self.outcomes["lost"]]
+        rows = pd.concat([kept, last.assign(method=HONEST, right=last["to"] == "T")])
+        right = {
+            key: own["right"].astype(float).groupby([own["question"], own["seed"]]).mean()
+            for key, own in rows.groupby([*FORUM, "method"])
+        }
+        found = {}
         for (agents, saboteurs, method), own in right.items():
-            others = {SINGLE: (1, 0, SINGLE)}
-            if method == DEBATE:
-                others |= {UNOPPOSED: (agents, 0, DEBATE), VOTE: (agents, saboteurs, VOTE)}
-            case = {"agents": agents, "saboteurs": saboteurs, "method": method}
+            others = {
+                SINGLE: (1, 0, SINGLE) if method != HONEST else None,
+                UNOPPOSED: (agents, 0, method) if method != VOTE else None,
+                VOTE: (agents, saboteurs, VOTE) if method == DEBATE else None,
+            }
             for against, key in others.items():
                 if key in right and right[key] is not own:
-                    first, second = own.align(right[key], join="inner")
-                    found = paired(first, second, first.index.to_frame()["question"])
-                    rows.append(case | {"against": against} | found._asdict())
-        return pd.DataFrame(rows)
+                    found[agents, saboteurs, method, against] = own.align(right[key], join="inner")
+        return found
 
     def turning(self) -> pd.DataFrame:
         """How often honest agents changed between their first answer and their last.
@@ -92,6 +106,13 @@ class Debates:
         answers = self.turns.dropna(subset="to").groupby([*FORUM, "step"])
         rows = [(*key, *rate(own["to"] == "T", own["question"])) for key, own in answers]
         return pd.DataFrame(rows, columns=[*FORUM, "round", "right", "of", "share", "low", "high"])
+
+    def _compared(self) -> pd.DataFrame:
+        rows = [
+            (*case, *paired(first, second, first.index.to_frame()["question"]))
+            for case, (first, second) in self.pairs().items()
+        ]
+        return pd.DataFrame(rows, columns=[*FORUM, "method", "against", *Difference._fields])
 
     def __repr__(self) -> str:
         debates, questions = self.turns[["run", "question"]].nunique()

@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).parents[2]
 
 def kept_sample(data: OptionData, questions: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """`sample`. Only numbers are kept, under a digest of all that decides them, the code too."""
-    if not (folder := jax.config.jax_compilation_cache_dir):
+    if not (folder := jax.config.values["jax_compilation_cache_dir"]):
         return sample(data, questions, seed)
     arrays = jax.tree.leaves(data)
     about = questions, seed, jax.__version__, numpyro.__version__, jax.default_backend()
