@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,12 @@ def label(value: object) -> str:
 
 def parsed(value: object) -> Hashable:
     """As a table's cell is read: a number or a flag if it is one, and else text."""
-    return as_values(pd.Series([label(value)])).tolist()[0]
+    return _parsed(label(value))
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> Hashable:
+    return as_values(pd.Series([text])).tolist()[0]
 
 
 def as_labels(column: pd.Series) -> pd.Series:
