@@ -41,7 +41,7 @@ def promising(
     and kept if the next finds the share higher. After a failure fewer are taken.
     """
     heard = np.full((len(like.agents), room), -1)
-    gradient = surrogate.rewiring(*[wired(like, heard)] * 2)
+    gradient = surrogate.rewiring(wired(like, heard))
     seen, batch = [(gradient.share, heard)], max(edges // 4, 1)
 
     def weighed(other: Heard) -> np.ndarray:
@@ -69,7 +69,7 @@ def promising(
             takers, tried[givers[worth]] = takers[worth], fewer[givers[worth]]
         tried[takers] = other[takers]
         if len(takers):
-            after = surrogate.rewiring(*[wired(like, tried)] * 2)
+            after = surrogate.rewiring(wired(like, tried))
             seen.append((after.share, tried))
             is_better = after.share > gradient.share
             heard, gradient = (tried, after) if is_better else (heard, gradient)

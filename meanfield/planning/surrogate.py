@@ -81,14 +81,19 @@ class Surrogate:
         """The network in which each agent has the plan's change with this chance."""
         return self._evaluate(*self._own, self._problem.roles.kind, changed)
 
-    def rewiring(self, wiring: Wiring, other: Wiring) -> Gradient:
-        """One network, and what each agent would add by hearing its speakers in the other."""
-        problem, degrees = self._problem, np.stack([wiring.in_degree, other.in_degree])
+    def rewiring(self, wiring: Wiring, other: Wiring | None = None) -> Gradient:
+        """One network, and what each agent would add by hearing its speakers in the other.
+
+        With no other, the slopes are 0 and cost nothing.
+        """
+        problem, each = self._problem, [wiring] if other is None else [wiring, other]
+        degrees = np.stack([one.in_degree for one in each])
         rates = problem.clock.rates(degrees, max(degrees[0].mean(), 1))
-        both = jax.tree.map(lambda *x: np.stack(x), *map(self._heard, (wiring, other)))
+        stacked = jax.tree.map(lambda *x: np.stack(x), *map(self._heard, each))
         deals = len(problem.roles.deals.shares)
-        heard, rates = jax.tree.map(lambda x: x.repeat(deals, axis=0), (both, rates))
-        return self._evaluate(heard, rates, problem.roles.kind[[0, 0]], np.zeros(problem.agents))
+        heard, rates = jax.tree.map(lambda x: x.repeat(deals, axis=0), (stacked, rates))
+        kind = problem.roles.kind[[0] * len(each)]
+        return self._evaluate(heard, rates, kind, np.zeros(problem.agents))
 
     def _heard(self, wiring: Wiring) -> Neighbourhoods:
         return neighbourhoods(wiring, self._problem.clock, self._widths, room=self._room)
@@ -122,8 +127,10 @@ def _gradient(
     deals: Float[Array, " deal"],
     members: BatchMember,
 ) -> tuple[Array, Array, Array]:
+    alternatives = len(field[1]) // len(deals)
+
     def end(changed: Array, member: BatchMember) -> tuple[Array, Array]:
-        weight = jnp.stack([1 - changed, changed])[:, None] * deals[:, None]
+        weight = jnp.stack([1 - changed, changed])[:alternatives, None] * deals[:, None]
         model = AgentField.of(weight.reshape(-1, len(changed)), *field)  # type: ignore[arg-type]
         tables = model.tabulate(member.kernel, member.u)
         # No agent updates more than once in a step, or a hub's chances would overshoot.
@@ -139,6 +146,9 @@ def _gradient(
         return rho[:, 0] @ model.agent_share, said
 
     def one(member: BatchMember) -> tuple[Array, Array, Array]:
+        if alternatives == 1:
+            share, said = end(changed, member)
+            return share, 0 * changed, said
         (share, said), slopes = jax.value_and_grad(end, has_aux=True)(changed, member)
         return share, slopes, said
 
