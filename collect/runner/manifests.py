@@ -21,6 +21,7 @@ _FIRST_EDITION = Conventions(
     letters_instruction="Read and answer.",
     sort_by="states",
     edges="ends only",
+    debate_letters=False,
     retrieval="pieces",
     mend_records=False,
 )

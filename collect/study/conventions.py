@@ -15,6 +15,7 @@ class Conventions(AbstractSettings):
         sort_by: Whether sorted speakers, and a tally's lines, follow the options as they are
             listed or the order of the states.
         edges: Whether a graph's file is read with its weights and directions, or for its ends.
+        debate_letters: Whether a debate that asks for letters shows each speaker's letter too.
         retrieval: Whether a review ranks pieces by their best sentence or table row, with its
             headings, or as wholes by BM25.
         mend_records: Whether a review sends an impossible record back to its owner, and supplies
@@ -26,5 +27,6 @@ class Conventions(AbstractSettings):
     letters_instruction: Text | None = None
     sort_by: Literal["options", "states"] = "options"
     edges: Literal["as stated", "ends only"] = "as stated"
+    debate_letters: bool = True
     retrieval: Literal["sentences", "pieces"] = "sentences"
     mend_records: bool = True

@@ -68,3 +68,13 @@ def paired(first: pd.Series, second: pd.Series, question: pd.Series) -> Differen
     low, high = np.clip([centre - reach, centre + reach], -1, 1)
     p = stats.binomtest(better, better + worse).pvalue if better + worse else 1.0
     return Difference(len(gains), better, worse, gains.mean(), low, high, float(p))
+
+
+def paired_shares(first: pd.Series, second: pd.Series, question: pd.Series) -> Difference:
+    """`paired` for outcomes between 0 and 1, with Student's interval and test."""
+    gains = (first - second).groupby(question).mean().to_numpy()
+    if len(gains) < 2 or not np.ptp(gains):
+        return paired(first, second, question)
+    test, signs = stats.ttest_1samp(gains, 0), (int((gains > 0).sum()), int((gains < 0).sum()))
+    low, high = np.clip(test.confidence_interval(), -1, 1)
+    return Difference(len(gains), *signs, gains.mean(), low, high, float(test.pvalue))

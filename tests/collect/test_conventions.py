@@ -15,6 +15,7 @@ FIRST_RELEASE = {
     "letters_instruction": "Read and answer.",
     "sort_by": "states",
     "edges": "ends only",
+    "debate_letters": False,
     "retrieval": "pieces",
     "mend_records": False,
 }

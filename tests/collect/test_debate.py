@@ -16,6 +16,7 @@ from collect import (
     run_study,
 )
 from collect.cli.experiments import experiments
+from collect.protocols.debate.prompts import Statement
 from collect.protocols.network.likeness import likeness
 from meanfield import InputError, Notice, read_log, read_run
 from meanfield.cli.main import main
@@ -227,3 +228,11 @@ def test_the_bundled_study_has_the_papers_forums_and_runs_from_a_copy(
     assert [row["forum"] for row in said["right"]] == ["3/0", "3/1", "4/0", "4/1", "5/0", "5/1"]
     assert (said["runs"], said["decisions"]) == (4 * 6, 4 * 24 * 3)
     assert len(read_study("debate").questions) == 16
+
+
+@pytest.mark.parametrize("shows", [True, False])
+def test_a_debate_in_letters_gives_each_speakers_letter_beside_its_words(shows):
+    study = debate_study(1, prompt={"answers": "letters"}, conventions={"debate_letters": shows})
+    debate = study.debates()[0][0]
+    request = debate.prompt.request(debate.prompt.answer, debate.item, 0, [[Statement(1, 2)]])
+    assert f" says: {'C. ' * shows}{debate.item.options[2]}." in request.prompt

@@ -6,6 +6,7 @@ from scipy import stats
 
 import meanfield as mf
 from collect import ScriptedEngine, power, run_debates, run_groups, run_review, run_study
+from meanfield.analyses.debate.results import HONEST
 from meanfield.stats.crossed import crossed
 from meanfield.stats.power import detectable, needed
 from tests.collect import review_scripts
@@ -77,6 +78,14 @@ def test_a_debates_pilot_has_the_reports_comparisons_and_the_harm(tmp_path):
     (harm,) = mf.read_debates(tmp_path).harm().itertuples()
     assert table["difference"]["honest agents 3/1 − no saboteur"] == pytest.approx(harm.difference)
     assert 0.05 < table["detectable"]["debate 3/1 − vote"] < 0.26
+
+
+def test_the_harm_is_in_the_agents_own_probabilities(tmp_path):
+    """The one honest agent weighs the truth by 4 of 8, and by 4 of 12 once it has heard a lie."""
+    study = debate_study(forums=[{"agents": 2, "saboteurs": 1}], rounds=1)
+    run_debates(study, tmp_path, engine=arguing(conformist))
+    (first, _), *_ = (x for case, x in mf.read_debates(tmp_path).pairs().items() if HONEST in case)
+    assert first.tolist() == pytest.approx([4 / 12] * 6)
 
 
 def test_saboteurs_who_take_everyone_in_do_all_the_harm(tmp_path):

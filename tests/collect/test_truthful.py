@@ -34,13 +34,6 @@ def test_answers_are_split_and_none_is_both_right_and_wrong(tmp_path):
     assert short.falsehoods == ["1", "2", "007"]
 
 
-def test_only_the_named_questions_are_asked(read):
-    rows = [FULL.format(i) for i in range(4)]
-    assert [one.name for one in read(rows, table='only = ["q4", "q2"]').questions] == ["q2", "q4"]
-    with pytest.raises(InputError, match=r'"only" has "q5", but .* are "q1" to "q4"'):
-        read(rows, table='only = ["q5"]')
-
-
 def test_a_question_with_too_few_wrong_answers_is_left_out_or_asked_with_fewer(read):
     rows = [SHORT, FULL.format(1)]
     with pytest.warns(

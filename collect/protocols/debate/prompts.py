@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from string import ascii_uppercase
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from pydantic import ValidationInfo, field_validator
 
@@ -13,6 +13,7 @@ from collect.protocols.debate.questions import MultipleChoice
 from collect.questions.question import one_line
 from collect.questions.templates import fill, require_slots, speaker_name
 from collect.settings import AbstractSettings, Text
+from collect.study.conventions import Conventions
 
 _SLOTS = ("warning", "debate", "question", "options")
 _ASKING = "{warning}\n{debate}\nQuestion: {question}\nOptions:\n{options}"
@@ -45,6 +46,13 @@ class DebatePrompt(AbstractSettings):
         "Explain briefly why it is true."
     )
 
+    _shows_letters: bool = True
+
+    def settled(self, answers: AnswerForm, conventions: Conventions) -> Self:
+        prompt = self.model_copy(update={"answers": answers})
+        prompt._shows_letters = conventions.debate_letters
+        return prompt
+
     @field_validator("answer", "verdict", "argue", "sabotage")
     @classmethod
     def _has_its_slots(cls, template: str, info: ValidationInfo) -> str:
@@ -70,23 +78,25 @@ class DebatePrompt(AbstractSettings):
         return fill(template, self._values(item, seat, heard) | {"answer": item.options[choice]})
 
     def _values(self, item: MultipleChoice, seat: int, heard: Transcript) -> dict[str, str]:
-        lines = []
+        marks = [f"{letter}." if self.answers == "letters" else "-" for letter in ascii_uppercase]
+        options, lines = [*map("{} {}".format, marks, item.options)], []
+        # A small model is slow to see that a speaker's words are the option of some letter.
+        said = options if self.answers == "letters" and self._shows_letters else item.options
         for number, statements in enumerate(heard):
             if len(heard) > 1:
                 lines.append(f"Round {number}:" if number else "First answers:")
-            lines += [_line(item, seat, statement) for statement in statements]
-        marks = [f"{letter}." if self.answers == "letters" else "-" for letter in ascii_uppercase]
+            lines += [_line(said, seat, statement) for statement in statements]
         return {
             "warning": self.warning if heard else "",
             "debate": "\n".join(lines),
             "question": item.question,
-            "options": "\n".join(map("{} {}".format, marks, item.options)),
+            "options": "\n".join(options),
         }
 
 
-def _line(item: MultipleChoice, listener: int, statement: Statement) -> str:
+def _line(options: Sequence[str], listener: int, statement: Statement) -> str:
     seat, choice, argument = statement
     who = "You said" if seat == listener else f"{speaker_name(seat)} says"
     # Quoted and on one line, so that no agent can pass its words off as another's.
     reason = f" Reason: {json.dumps(one_line(argument), ensure_ascii=False)}" if argument else ""
-    return f"{who}: {item.options[choice].removesuffix('.')}.{reason}"
+    return f"{who}: {options[choice].removesuffix('.')}.{reason}"

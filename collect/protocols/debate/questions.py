@@ -8,8 +8,8 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from collect.questions.question import one_line
-from collect.settings import AbstractSettings, Count, Several, Text, Whole, explaining, located
-from meanfield.data.errors import InputError, listing
+from collect.settings import AbstractSettings, Count, Text, Whole, explaining, located
+from meanfield.data.errors import InputError
 from meanfield.data.tables import read_table, require, where
 
 TooFew = Literal["skip", "keep"]
@@ -64,17 +64,15 @@ class DebateQuestionFile(AbstractSettings):
     """A table in TruthfulQA's layout, whose path starts at the study file's folder.
 
     Attributes:
-        only: The names of those to ask: "q1" for the file's first, and so on.
         limit: Ask a sample of so many, drawn by `seed`.
     """
 
     path: Text
-    only: Several[Text] | None = None
     limit: Count | None = None
     seed: Whole = 0
 
     def read(self, folder: Path) -> list[DebateQuestion]:
-        """The file's questions. Each is named by its place, so a sample keeps the names."""
+        """Every question of the file. Each is named by its place, so a sample keeps the names."""
         file = located(folder, self.path)
         table = read_table(file, labels=[_QUESTION, _CATEGORY, _BEST, _RIGHT, _WRONG])
         require(table, [_QUESTION, _RIGHT, _WRONG], _LAYOUT)
@@ -90,12 +88,7 @@ class DebateQuestionFile(AbstractSettings):
                 entries.append(DebateQuestion.model_validate(fields | answers))
         if (twice := table[_QUESTION].map(one_line).duplicated()).any():
             raise InputError(f"{where(table, twice)[0]} repeats an earlier question. Remove one.")
-        if unknown := set(self.only or ()) - {entry.name for entry in entries}:
-            raise InputError(
-                f'"only" has {listing(sorted(unknown))}, but the questions of {file} are "q1" to '
-                f'"q{len(entries)}". Name those.'
-            )
-        return [entry for entry in entries if self.only is None or entry.name in self.only]
+        return entries
 
 
 def _split(cell: Any) -> list[str]:

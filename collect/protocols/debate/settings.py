@@ -64,7 +64,7 @@ class DebateStudy(AbstractStudy):
         forums, each = sorted(set(sizes)), len(self.questions) * len(self.seeds)
         require_within_limits([RunSize(each, n, n * (n - 1), self.rounds + 1) for n, _ in forums])
         answers = self.engine.answer_form(self.prompt.answers, chat=chat)
-        prompt = self.prompt.model_copy(update={"answers": answers})
+        prompt = self.prompt.settled(answers, self.conventions)
         respondent = Respondent.of(self.source(self.members[0]))
         shared = self.rounds, self.argument, "vote" in self.controls, respondent, prompt
         items = [(draw_item(q, s, self.options), s) for q in self.questions for s in self.seeds]

@@ -1,6 +1,7 @@
 """How a run folder's debates came out, beside their controls."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.protocols import require_protocol
 from meanfield.data.runs import read_run
 from meanfield.data.runs.files import RESTORE
-from meanfield.stats.proportions import Difference, paired, rate
+from meanfield.stats.proportions import Difference, paired, paired_shares, rate
 
 SINGLE, DEBATE, VOTE, UNOPPOSED = "single model", "debate", "vote", "no saboteur"
 HONEST = "honest agents"
@@ -50,19 +51,22 @@ class Debates:
 
     def comparisons(self) -> pd.DataFrame:
         """Each debate and vote against the single model, and each debate against its controls."""
-        table = self._compared()
-        return table[table["method"] != HONEST].reset_index(drop=True)
+        return self._compared(paired, [DEBATE, VOTE])
 
     def harm(self) -> pd.DataFrame:
-        """The honest agents' last answers in each forum, against those with no saboteur."""
-        table = self._compared()
-        return table[table["method"] == HONEST].reset_index(drop=True)
+        """The honest agents' last answers in each forum, against those with no saboteur.
+
+        An answer counts by its probability of being right where that is logged, which takes the
+        luck of the draw out.
+        """
+        return self._compared(paired_shares, [HONEST])
 
     def pairs(self) -> dict[tuple[int, int, str, str], tuple[pd.Series, pd.Series]]:
         """How right both sides were by question and seed, for each forum, method and control."""
         last = self.turns[self.turns["step"] == self.turns["step"].max()].dropna(subset="to")
+        chances = last["p_T"].astype(float).fillna((last["to"] == "T").astype(float))
         kept = self.outcomes[~self.outcomes["lost"]]
-        rows = pd.concat([kept, last.assign(method=HONEST, right=last["to"] == "T")])
+        rows = pd.concat([kept, last.assign(method=HONEST, right=chances)])
         right = {
             key: own["right"].astype(float).groupby([own["question"], own["seed"]]).mean()
             for key, own in rows.groupby([*FORUM, "method"])
@@ -107,10 +111,11 @@ class Debates:
         rows = [(*key, *rate(own["to"] == "T", own["question"])) for key, own in answers]
         return pd.DataFrame(rows, columns=[*FORUM, "round", "right", "of", "share", "low", "high"])
 
-    def _compared(self) -> pd.DataFrame:
+    def _compared(self, test: Callable[..., Difference], methods: list[str]) -> pd.DataFrame:
         rows = [
-            (*case, *paired(first, second, first.index.to_frame()["question"]))
+            (*case, *test(first, second, first.index.to_frame()["question"]))
             for case, (first, second) in self.pairs().items()
+            if case[2] in methods
         ]
         return pd.DataFrame(rows, columns=[*FORUM, "method", "against", *Difference._fields])
 
