@@ -14,6 +14,7 @@ from meanfield.assessment.outcomes import Outcomes
 from meanfield.assessment.saboteurs import ATTACKED, laggards, saboteurs
 from meanfield.assessment.tolerance import tolerances
 from meanfield.assessment.votes import votes
+from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError
 from meanfield.data.logs import Log
 from meanfield.data.logs.talks import Talks
@@ -122,7 +123,8 @@ class Assessment:
         tables = self.tables()
         if self._talks.has_truth:
             tables["laggards"] = laggards(self._talks)
-        return wording.findings(tables, self._failed)
+        in_turns = Clock.of(self._talks.log.clock).in_order
+        return wording.findings(tables, self._failed, in_turns=in_turns)
 
     def __repr__(self) -> str:
         return wording.as_text(self.findings())

@@ -48,7 +48,9 @@ def test_tokens_buy_more_voters_and_each_model_draws_on_its_own():
 
 def test_in_turns_only_first_speakers_vote():
     table = written(*["BAA"] * 3).assign(question="q")
-    (row,) = assessed(table, clock="turns").vote.itertuples()
+    found = assessed(table, clock="turns")
+    (row,) = found.vote.itertuples()
+    assert "first speakers" in found.findings()["vote"].answer
     assert (row.rounds, row.voters, row.debate, row.vote) == (0, 3, 1, 0)
 
 
