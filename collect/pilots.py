@@ -15,7 +15,7 @@ from collect.protocols.network.protocol import NetworkProtocol
 from collect.runner.protocol import against_the_first
 from collect.settings import expanded
 from collect.study.base import AbstractStudy
-from meanfield.data.errors import InputError
+from meanfield.data.errors import InputError, listing, notice
 from meanfield.data.notices import once_each
 from meanfield.data.protocols import protocol_of, require_protocol
 from meanfield.stats.power import detectable, needed
@@ -50,12 +50,19 @@ def power(study: AbstractStudy, pilot: str | os.PathLike[str]) -> pd.DataFrame:
         raise InputError(f"The pilot {pilot} is no folder. Collect a small study like this one.")
     if differences.columns.empty:
         raise InputError("The pilot has a single design, so nothing is compared. Give it another.")
+    if protocol.questions > 1 == len(differences.index.unique(0)):
+        raise InputError("A pilot of one question cannot show how questions differ. Give it more.")
     rows, size = {}, (protocol.questions, len(dict(study)["seeds"]))
     for name, own in differences.items():
         whole = own.dropna().unstack().dropna().to_numpy(float)
         rows[name] = own.mean(), float(detectable(whole, *size)), *needed(whole, *size, SMALL)
     columns = ["difference", "detectable", "questions", "seeds"]
     table = pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("comparison")
+    if unknown := [*table.index[table["detectable"].isna()]]:
+        notice(
+            f"Nothing can be said of {listing(unknown)}. Both sides need the same questions and "
+            "seeds, several of them in the pilot and in the study, and differences that vary."
+        )
     return table.astype({"questions": "Int64", "seeds": "Int64"})
 
 
@@ -65,6 +72,11 @@ def _simulated(protocol: NetworkProtocol, name: Path) -> pd.Series:
 
     kernel, seeds = load(name), protocol.study.seeds[:_SEEDS]
     ends: dict[tuple[str, int, int], float] = {}
+    if protocol.study.questions[0].states[0] not in kernel.states or kernel.initial is None:
+        raise InputError(
+            f"The kernel {name} cannot stand in for this study: it needs the study's states, and "
+            "first answers. Give one that was fitted on a run folder, or a pilot's folder."
+        )
     known = [*(getattr(kernel, "effects", None) or {}).get("questions", ())][:_QUESTIONS]
     laws = [for_question(kernel, question) for question in known] or [kernel] * _QUESTIONS
     setups = {(one.design, one.seed): one for one in protocol.grid.setups if one.seed in seeds}
@@ -79,8 +91,7 @@ def _simulated(protocol: NetworkProtocol, name: Path) -> pd.Series:
 def _graph(setup: Setup) -> nx.DiGraph:
     graph, contexts = nx.DiGraph(), list(setup.passages)
     for agent, (context, model) in enumerate(zip(setup.context, setup.respondent, strict=True)):
-        models = {"model": setup.respondents[model].model} if len(setup.respondents) > 1 else {}
-        graph.add_node(agent, context=contexts[context], **models)
+        graph.add_node(agent, context=contexts[context], model=setup.respondents[model].model)
     graph.add_edges_from(np.transpose([setup.network.source, setup.network.target]).tolist())
     return graph
 
@@ -101,4 +112,4 @@ def _final_share(kernel: "AbstractKernel", setup: Setup, graph: nx.DiGraph, seed
         seed=seed,
         stubborn=held or None,
     )
-    return float(np.ravel(made.shares)[0])
+    return float(np.ravel(made.shares)[kernel.states.index(setup.question.states[0])])

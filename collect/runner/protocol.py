@@ -22,6 +22,8 @@ StudyT = TypeVar("StudyT", bound=AbstractStudy)
 BatchT = TypeVar("BatchT")
 Job = TypeVar("Job")
 
+NOTHING_YET = "The pilot holds no runs yet. Finish it with `meanfield collect`."
+
 
 @dataclass
 class AbstractProtocol(ABC, Generic[StudyT, BatchT]):
@@ -118,6 +120,8 @@ class AbstractProtocol(ABC, Generic[StudyT, BatchT]):
 
 def against_the_first(outcomes: pd.Series) -> pd.DataFrame:
     """`differences`, from outcomes by design, question and seed."""
+    if outcomes.empty:
+        raise InputError(NOTHING_YET)
     first, *others = outcomes.index.unique(0)
     table = outcomes.astype(float).unstack(0)
     return pd.DataFrame({f"{name} − {first}": table[name] - table[first] for name in others})

@@ -5,7 +5,15 @@ import pytest
 from scipy import stats
 
 import meanfield as mf
-from collect import ScriptedEngine, power, run_debates, run_groups, run_review, run_study
+from collect import (
+    ScriptedEngine,
+    StoppedError,
+    power,
+    run_debates,
+    run_groups,
+    run_review,
+    run_study,
+)
 from meanfield.analyses.debate.results import HONEST
 from meanfield.stats.crossed import crossed
 from meanfield.stats.power import detectable, needed
@@ -59,16 +67,32 @@ def test_a_networks_pilot_compares_the_final_truth_of_its_designs(tmp_path):
     assert found.detectable == pytest.approx(2.83 * gains.std() / 10, rel=0.01)
 
 
-def test_a_kernel_stands_in_for_a_pilot(tmp_path):
+@pytest.mark.parametrize("states", ["TH", "HT"])
+def test_a_kernel_stands_in_for_a_pilot(tmp_path, states):
     """Eight agents who each toss a coin, of 0.5 and of 0.73, whatever they hear."""
-    first = mf.Logit(["T", "H"], {"to=T": 0.0})
-    mf.Logit(["T", "H"], {"to=T*u": 2, "to=T": -1}, initial=first).save(file := tmp_path / "k.json")
+    first = mf.Logit([*states], {"to=T": 0.0})
+    mf.Logit([*states], {"to=T*u": 2, "to=T": -1}, initial=first).save(file := tmp_path / "k.json")
     one = dict(small_study().questions[0])
     study = small_study(questions=[one | {"name": f"q{i}"} for i in range(25)], seeds=[0, 1, 2, 3])
     (found,) = power(study, file).itertuples()
     error = np.sqrt((0.25 + 0.73 * 0.27) / 8 / 100)
     assert found.difference == pytest.approx(0.23, abs=0.08)
     assert 0.8 < found.detectable / (2.8 * error) < 2.5
+
+
+def test_a_pilot_that_shows_nothing_is_refused(tmp_path):
+    one = dict(small_study().questions[0])
+    run_study(small_study(), tmp_path / "one", engine=ScriptedEngine(mentions))
+    with pytest.raises(mf.InputError, match="cannot show how questions differ"):
+        power(small_study(questions=[one | {"name": name} for name in "ab"]), tmp_path / "one")
+    mf.Logit(["A", "B"], {"share": 1}).save(tmp_path / "other.json")
+    with pytest.raises(mf.InputError, match="cannot stand in"):
+        power(small_study(), tmp_path / "other.json")
+    review = review_scripts.study(budget={"calls": 1})
+    with pytest.raises(StoppedError):
+        run_review(review, tmp_path / "begun", engine=review_scripts.engine())
+    with pytest.raises(mf.InputError, match="no runs yet"):
+        power(review, tmp_path / "begun")
 
 
 def test_a_debates_pilot_has_the_reports_comparisons_and_the_harm(tmp_path):
@@ -103,7 +127,8 @@ def test_pilots_of_groups_and_of_a_review(tmp_path):
     review = review_scripts.study(designs=["baseline"])
     run_review(review, tmp_path / "r", engine=review_scripts.engine())
     # Three planted errors are mended, and one is made.
-    assert power(review, tmp_path / "r")["difference"].tolist() == [-2 / 16]
+    with pytest.warns(mf.Notice, match="Nothing can be said"):
+        assert power(review, tmp_path / "r")["difference"].tolist() == [-2 / 16]
     with pytest.raises(mf.InputError, match="holds a review"):
         power(groups, tmp_path / "r")
     with pytest.raises(mf.InputError, match="is no folder"):

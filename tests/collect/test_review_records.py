@@ -51,8 +51,32 @@ def test_a_cell_is_read_beside_its_heading_and_can_be_quoted_so(layout):
     assert not Document(text).bears_out(7, "Drug (n=90): 7")
 
 
-def test_a_row_with_a_blank_gets_no_heading_that_could_be_another_columns():
-    assert "Deaths; 7" in with_headings("| | A | B |\n|-|-|-|\n| Deaths | | 7 |").splitlines()
+@pytest.mark.parametrize(
+    ("table", "row"),
+    [
+        ("| | A | B |\n|-|-|-|\n| Deaths | | 7 |", "Deaths; 7"),
+        ("| | A | B | |\n|-|-|-|-|\n| Deaths | | 7 | 3 |", "Deaths; 7; 3"),
+        (
+            "| | A | | B | |\n|-|-|-|-|-|\n| | k | n | k | n |\n| Deaths | | | 3 | 88 |",
+            "Deaths; 3; 88",
+        ),
+        ("| | A | B | P |\n|-|-|-|-|\n| Dead \\| ill | 4 | 7 | |", "Dead \\| ill; 4; 7"),
+        ("Serious events\nStroke\t3\t5\nDeaths\t4\t7", "Deaths; 4; 7"),
+        ("1.\tDrug, 90 patients\n2.\tPlacebo, 88 patients", "2.\tPlacebo, 88 patients"),
+    ],
+)
+def test_a_cell_gets_no_heading_that_could_be_another_columns(table, row):
+    assert row in with_headings(table).splitlines()
+
+
+@pytest.mark.parametrize(
+    "opening",
+    ["Over 28 days 4", "On the last day 4 of 90", "By day 28, 4", "In group P 4 patients"],
+)
+def test_a_count_is_offered_whatever_stands_before_it(opening):
+    documents = [{"name": name, "text": f"{opening} relapsed on the drug."} for name in "ab"]
+    (passage,) = study(documents=documents, truth=None).trials()[0].items[A].passages
+    assert {option.value for option in passage.options} - {90} == {4}
 
 
 def test_prose_is_left_as_it_is():
@@ -103,7 +127,22 @@ def test_planted_errors_are_as_many_as_asked_and_good_readers_mend_them(tmp_path
     by_design = mf.review_measures(found).groupby("design")["wrong_after"].agg(set)
     assert by_design.to_dict() == {"no review": {4}, "baseline": {0}}
     assert len({str(values(repeat.extracted)) for repeat in found.repeats}) == 3
+    assert set(mf.review_measures(found)["pooled"]) == {4}
     assert all(repeat.extracted["ash"][A].quotation for repeat in found.repeats)
+
+
+def test_what_is_read_again_in_a_revision_is_sent_and_voted_on(tmp_path):
+    def script(prompt):
+        name, field, truth = asked(prompt)
+        if name == "birch" and ("impossible" in prompt or (field == N and "answered" in prompt)):
+            return reply(DECOY)
+        return reply(truth)
+
+    found = run_review(study(designs=["consensus-gated"]), tmp_path / "run", engine=engine(script))
+    review = found.repeats[0].reviews["consensus-gated"]
+    sent = {m.fields[A].value for m in review.messages if m.kind == "revision"}
+    assert sent == {DECOY}
+    assert review.records["birch"][A].value == TRUTH["birch"][0]
 
 
 def test_errors_cannot_be_planted_without_the_truth():

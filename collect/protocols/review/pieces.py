@@ -11,7 +11,10 @@ from meanfield.data.reviews.evidence import Number, numbers_in, plain
 
 Ranking = Literal["sentences", "pieces"]
 
-_NAMED = re.compile(r"\b(?:day|week|month|table|figure|fig\.|phase|grade|category|p)s? $", re.I)
+_NAMED = re.compile(
+    r"(?<!\d )\b(?:day|week|month|table|figure|fig\.|phase|grade|category|p)s? $", re.I
+)
+_OF_PEOPLE = re.compile(r"/\d| (?:of|out|patients?|participants?|people|deaths?)\b", re.I)
 _DENOMINATOR = re.compile(r"\d(?: of (?:the )?|/)\d|\bn ?= ?\d", re.I)
 _UNIT = re.compile(r" (?:(?:hour|day|week|month|year)s?|mg|ml|kg)\b", re.I)
 # The end of a sentence, or of a line unless the next one carries the sentence on.
@@ -95,6 +98,8 @@ def retrieve(
 def _is_label(number: Number, sentence: str, counts: bool) -> bool:
     """Whether it names something, as in "day 28", or counts what are not people."""
     is_named = _NAMED.search(sentence, max(number.start - 12, 0), number.start)
+    if is_named and _OF_PEOPLE.match(sentence, number.end):
+        return False
     return bool(is_named or (counts and _UNIT.match(sentence, number.end)))
 
 

@@ -20,7 +20,7 @@ from collect.runner.engines import Given
 from collect.runner.folders import Manifest, Rows, StoredParts, Tables
 from collect.runner.models import OpenModels
 from collect.runner.printouts import Printout, if_any
-from collect.runner.protocol import AbstractProtocol, against_the_first, in_parts
+from collect.runner.protocol import NOTHING_YET, AbstractProtocol, against_the_first, in_parts
 from collect.runner.running import run
 from meanfield.data.errors import InputError
 from meanfield.data.progress import Progress, unwatched
@@ -105,6 +105,8 @@ class ReviewProtocol(AbstractProtocol[ReviewStudy, Repeats]):
 
         if not (found := read_reviews(pilot)).plan.truth:
             raise InputError(f'The pilot {pilot} has no "truth", so its errors are unknown.')
+        if not found.repeats:
+            raise InputError(NOTHING_YET)
         table = review_measures(found).assign(question=0).set_index(["design", "question", "seed"])
         fields = sum(map(len, found.plan.truth.values()))
         return against_the_first(table["wrong_after"] / fields)

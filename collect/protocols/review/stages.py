@@ -27,6 +27,8 @@ Result = TypeVar("Result")
 Sent = TypeVar("Sent", bound=Entry)
 Critique = dict[str, Finding]
 
+_REREAD = "Read again, since the record was impossible."
+
 
 def repeat(
     trials: Sequence[Trial],
@@ -74,8 +76,7 @@ class _Case:
         for peers in reviewers(self.design.topology, self.owner, self.seats, self.rules):
             self.level += 1
             critiques = yield from self._verify(record, peers)
-            if (revised := (yield from self._revise(record, critiques))) != record:
-                record = yield from self.agents.made_possible(self.owner, self.trial, revised)
+            record = yield from self._revise(record, critiques)
         return record
 
     def _verify(self, record: Record, peers: list[int]) -> Dialogue[dict[int, Critique]]:
@@ -126,8 +127,10 @@ class _Case:
                 for name, by in disputed.items()
             }
         )
-        changed = {name: entry for name, entry in chosen.items() if entry != record[name]}
-        changes = {n: Change(**dict(e), reason=_reason(e, disputed[n])) for n, e in changed.items()}
+        revised = yield from self.agents.made_possible(self.owner, self.trial, record | chosen)
+        changed = {name: entry for name, entry in revised.items() if entry != record[name]}
+        reasons = {n: _reason(e, disputed[n]) for n, e in chosen.items() if e == revised[n]}
+        changes = {n: Change(**dict(e), reason=reasons.get(n, _REREAD)) for n, e in changed.items()}
         unchanged = {} if self.design.messages == "diff-only" else record
         self._send("revision", peers, {**unchanged, **changes})
         if self.design.interaction == "consensus-gated":

@@ -7,7 +7,11 @@ from itertools import takewhile
 
 _COLUMNS = r" *-{2,}(?: +-{2,})+ *\n"
 _ACROSS = r" *-{6,} *\n"
-_LINE, _PIPED, _TABBED = r"(?: *\S.*\n)", r"(?:[^|\n]*\|.*\n)", r"(?:[^\t\n]*\t.*\n)"
+_LINE, _PIPED, _TABBED = r"(?: *\S.*\n)", r"(?:[^|\n]*\|.*\n)", r"(?:(?:[^\t\n]*\t){2}.*\n)"
+
+
+def _piped(line: str) -> list[str]:
+    return re.split(r"(?<!\\)\|", line.strip().removeprefix("|"))
 
 
 def _aligned(line: str) -> list[str]:
@@ -16,7 +20,7 @@ def _aligned(line: str) -> list[str]:
 
 # Markdown's, those pasted from a word processor, and pandoc's long and short ones.
 _LAYOUTS: dict[str, Callable[[str], list[str]]] = {
-    rf"^({_PIPED})[ |:]*-[-|: ]*\n({_PIPED}+)": lambda x: x.strip().removeprefix("|").split("|"),
+    rf"^({_PIPED})[ |:]*-[-|: ]*\n({_PIPED}+)": _piped,
     rf"^({_TABBED})({_TABBED}+)": lambda line: line.split("\t"),
     rf"^{_ACROSS}({_LINE}{{1,9}}?){_COLUMNS}((?:.*\n)+?){_ACROSS}": _aligned,
     rf"^({_LINE}){_COLUMNS}({_LINE}+)": _aligned,
@@ -38,20 +42,28 @@ def _table(cells: Callable[[str], list[str]], found: re.Match[str]) -> str:
     )
     # Headings that go on under the rule have nothing in the column of labels.
     head += (lower := list(takewhile(lambda row: not row[0], body)))
-    headings = [list(filter(None, row[1:])) for row in head]
+    # A line with fewer headings than another has some that span columns.
+    most = max(len(_places(row)) for row in head)
+    headings = [row for row in head if len(_places(row)) == most and all(map(_is_name, row))]
     lines = ["; ".join(filter(None, row)) for row in head]
-    lines += [_row(list(filter(None, row)), headings) for row in body[len(lower) :]]
+    for row in body[len(lower) :]:
+        # Aligned text shows no blank cells, and pandoc shifts those after a merged one.
+        row = [*filter(None, row)] if cells is _aligned else row
+        lines.append(_row(row, [line for line in headings if _places(line) == _places(row)]))
     return "".join(f"{line}\n\n" for line in lines)
 
 
-def _row(cells: list[str], headings: list[list[str]]) -> str:
-    """Converters shift the cells after a merged one, so a place does not tell a cell's column.
+def _places(row: list[str]) -> list[int]:
+    """The columns that are filled, after that of the labels."""
+    return [place for place, cell in enumerate(row) if place and cell]
 
-    A line of headings is used only if it has exactly one for each value.
-    """
-    values = cells[1:]
-    fitting = [line for line in headings if values and len(line) == len(values)]
-    if not fitting:
-        return "; ".join(cells)
-    named = (f"{' '.join(names)}: {value}" for value, *names in zip(values, *fitting, strict=True))
-    return f"{cells[0]}, {'; '.join(named)}"
+
+def _is_name(cell: str) -> bool:
+    return not cell or any(map(str.isalpha, cell))
+
+
+def _row(row: list[str], headings: list[list[str]]) -> str:
+    if not headings:
+        return "; ".join(filter(None, row))
+    named = (f"{' '.join(line[i] for line in headings)}: {row[i]}" for i in _places(row))
+    return f"{row[0]}, {'; '.join(named)}"
