@@ -109,7 +109,8 @@ def test_draws_are_kept_for_the_same_log_alone(tmp_path, monkeypatch):
 
     rng, sampled, said = np.random.default_rng(0), [], leaning(0.3)
     monkeypatch.setattr(kept, "sample", sample)
-    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", str(tmp_path))
+    values = jax.config.values | {"jax_compilation_cache_dir": str(tmp_path)}
+    monkeypatch.setattr(type(jax.config), "values", values)
     assert (draws(said) == draws(said)).all()
     assert len(sampled) == 1
     (file,) = tmp_path.iterdir()
