@@ -82,12 +82,6 @@ def _topology(folder: Path) -> Iterator[Test]:
     yield "6b", "size of the lead, 3.5 against 2.2", gain, steeper
 
 
-def _framing(folder: Path) -> Iterator[Test]:
-    right = _ends(folder, "prompt_framing")["T"]
-    for framing in right.index.unique(0).drop("plain"):
-        yield "7", framing, no_change, right[framing] - right["plain"]
-
-
 def _fiction(folder: Path) -> Iterator[Test]:
     right = _ends(folder, "model")["T"]
     larger = right["google/flan-t5-base"] - right["google/flan-t5-small"]
@@ -95,7 +89,7 @@ def _fiction(folder: Path) -> Iterator[Test]:
 
 
 def main(runs: str) -> None:
-    for study in (_stronger, _placement, _agents, _topology, _framing, _fiction):
+    for study in (_stronger, _placement, _agents, _topology, _fiction):
         if not (folder := Path(runs, study.__name__[1:])).exists():
             continue
         for finding, compared, judge, differences in study(folder):
