@@ -67,7 +67,9 @@ TERMS = {
     "flan-t5-base": [*_COPYING, *_WORD_BY_WORD],
     "flan-t5-small": [*_COPYING, *_CROWDS, *_WORD_BY_WORD],
     "flan-t5-mixed": [*_COPYING, *_products(_OF_EACH_MODEL, ["model=flan-t5-base"])],
+    "flan-t5-large": _COPYING,
     "SmolLM2-135M-Instruct": [*_COPYING, *_WORD_BY_WORD],
+    "SmolLM2-1.7B-Instruct": _COPYING,
 }
 
 
