@@ -35,10 +35,10 @@ def no_change(low: float, high: float) -> str:
 
 
 def direction(low: float, high: float) -> str:
-    """For a step in the number of agents. A curve is not monotonic if it rises and falls."""
+    """For a step in the number of agents. The finding needs both a rise and a fall."""
     if low > 0 or high < 0:
         return "rises" if low > 0 else "falls"
-    return "flat" if no_change(low, high) == "held" else "unsettled"
+    return "no rise of 0.05" if high < _EFFECT else "unsettled"
 
 
 def _ends(folder: Path, *factors: str) -> pd.DataFrame:
@@ -90,8 +90,8 @@ def _fiction(folder: Path) -> Iterator[Test]:
 
 def main(runs: str) -> None:
     for study in (_stronger, _placement, _agents, _topology, _fiction):
-        if not (folder := Path(runs, study.__name__[1:])).exists():
-            continue
+        if not mf.read_run(folder := Path(runs, study.__name__[1:])).complete:
+            sys.exit(f"{folder} is unfinished. Resume it first.")
         for finding, compared, judge, differences in study(folder):
             estimate = crossed(differences.unstack("seed").to_numpy())
             low, high = estimate.interval()
