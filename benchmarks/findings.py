@@ -85,12 +85,22 @@ def _topology(folder: Path) -> Iterator[Test]:
 def _fiction(folder: Path) -> Iterator[Test]:
     right = _ends(folder, "model")["T"]
     larger = right["google/flan-t5-base"] - right["google/flan-t5-small"]
-    yield "8", "base against small", gain, larger
+    yield "8", f"base against small, {folder.name}", gain, larger
+
+
+_STUDIES = {
+    "stronger": _stronger,
+    "placement": _placement,
+    "agents": _agents,
+    "topology": _topology,
+    "fiction": _fiction,
+    "fiction-rest": _fiction,
+}
 
 
 def main(runs: str) -> None:
-    for study in (_stronger, _placement, _agents, _topology, _fiction):
-        if not mf.read_run(folder := Path(runs, study.__name__[1:])).complete:
+    for name, study in _STUDIES.items():
+        if not mf.read_run(folder := Path(runs, name)).complete:
             sys.exit(f"{folder} is unfinished. Resume it first.")
         for finding, compared, judge, differences in study(folder):
             estimate = crossed(differences.unstack("seed").to_numpy())
