@@ -17,7 +17,7 @@ from meanfield import for_question
 from meanfield.kernels import shelf
 
 MODELS = Path(__file__).parents[2] / "models"
-NAMES = ["SmolLM2-135M-Instruct", "flan-t5-base", "flan-t5-mixed", "flan-t5-small"]
+NAMES = [file.stem for file in sorted((MODELS / "studies").glob("*.toml"))]
 each_kernel = pytest.mark.parametrize("name", NAMES)
 
 
