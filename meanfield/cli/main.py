@@ -20,6 +20,7 @@ from typer.core import TyperGroup
 from meanfield.cli.terminal import inert_streams
 from meanfield.data.cache import cache_folder
 from meanfield.data.errors import InputError, Notice, SolverError, notice
+from meanfield.data.version import VERSION
 
 BUILT_IN = (
     *("assess", "report", "fit", "forecast", "plan", "sweep", "posterior", "backtest"),
@@ -122,7 +123,7 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"meanfield {metadata.version('llm-meanfield')}")
+        print(f"meanfield {VERSION}")
         raise typer.Exit
 
 

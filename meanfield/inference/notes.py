@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from importlib import metadata
 from pathlib import PurePath
 from typing import Any
 
@@ -15,6 +13,7 @@ from meanfield.data.logs.decisions import TOKENS
 from meanfield.data.tables import origin
 from meanfield.data.tables.cells import label
 from meanfield.data.tables.codes import factorize, groups
+from meanfield.data.version import VERSION
 
 # Of JSON, for each list of questions in a study.
 _MOST_CHARACTERS = 40_000
@@ -44,16 +43,11 @@ def provenance(log: Log, rows: pd.DataFrame, prompts: int | None) -> dict[str, A
         "runs": len(log.runs),
         "transitions": float(rows["weight"].sum()) if is_counted else len(rows),
         "prompts": prompts,
-        "version": _version(),
+        "version": VERSION,
         "tokens": _tokens(log),
         "study": _abridged(manifest["study"]) if manifest else None,
     }
     return {key: value for key, value in about.items() if value is not None}
-
-
-@cache
-def _version() -> str:
-    return metadata.version("llm-meanfield")
 
 
 def _degrees(rows: pd.DataFrame, states: Sequence[str]) -> np.ndarray:

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from meanfield.data.errors import InputError
 from meanfield.data.files.drafts import drafting, writing
 from meanfield.data.shown import shortened, visible
+from meanfield.data.version import VERSION
 from meanfield.plots.words import counted, numeral
 
 _SIGNATURE = b'<meta name="generator" content="llm-meanfield">'
@@ -63,7 +64,7 @@ def fill(template: str, source: Path, **values: object) -> str:
     )
     environment.filters |= {"numeral": numeral, "counted": counted}
     environment.tests["known"] = pd.notna
-    environment.globals["version"] = metadata.version
+    environment.globals["versions"] = f"llm-meanfield {VERSION}, jax {metadata.version('jax')}"
     return environment.get_template(template).render(name=source.resolve().name, **values)
 
 

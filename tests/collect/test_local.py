@@ -121,8 +121,10 @@ def tiny(request, tinies):
 
 
 @pytest.fixture(autouse=True)
-def on_the_cpu(own_environment, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def device(own_environment, monkeypatch, request):
+    """Where there is a GPU, a `tiny` model's engine runs on it, and its plain calls on the CPU."""
+    if "tiny" not in request.fixturenames:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 def joined(pieces):
@@ -168,6 +170,16 @@ def test_a_batch_scores_as_each_text_does_alone(tiny, answers):
         expected = [tiny.log_chance(prompt, reply) for reply in replies]
         assert found.log_probabilities == pytest.approx(expected, abs=1e-4)
         assert found[1:] == ([*map(len, replies)], len(tiny.shown(prompt)), "answered", ())
+
+
+def test_half_precision_changes_scores_only_by_its_rounding(tiny, tmp_path, torch, transformers):
+    half = Tiny(tiny.kind, tmp_path, torch, transformers)
+    half.model.to(torch.bfloat16).save_pretrained(tmp_path)
+    half.model.float()
+    requests = [Request("wool or salt " * times, ("A", "B", "or")) for times in (1, 2, 20)]
+    for (prompt, answers), found in scores_of(half.engine(), requests).items():
+        expected = [half.log_chance(prompt, half.spoken(answer)) for answer in answers]
+        assert found.log_probabilities == pytest.approx(expected, rel=0.02)
 
 
 @pytest.mark.parametrize("prompt", ["24", "24 or 42 or 4 or 2"])

@@ -1,7 +1,6 @@
 """What `fit_curves` returns."""
 
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from meanfield.data.errors import listing, notice
+from meanfield.data.version import VERSION
 from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.frames import state_columns
 from meanfield.inference.curves.errors import Spread
@@ -104,7 +104,7 @@ def curve_fit(
             "end_states" if data.times is None else "curves": PurePath(data.origin).name,
             "runs": len(data.firsts),
             "undetermined": list(free[~errors.determined]),
-            "version": metadata.version("llm-meanfield"),
+            "version": VERSION,
         },
     )
     kl, fitted = (
