@@ -21,8 +21,8 @@ from typing import Any
 
 import numpy as np
 
-# The two devices work side by side, and a path that has not ended by then has failed.
-_SECONDS = 540
+# For each device in turn. A path that has not ended by then has failed.
+_SECONDS = 285
 _BATCH, _REHEARSED_BATCH = 1000, 20
 
 
@@ -35,17 +35,13 @@ def main() -> None:
     batch = _BATCH if name else _REHEARSED_BATCH
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, side) for side in ("cpu", "gpu")]
-        sides = [
-            _python(
+        for file in files:
+            side = _python(
                 f"from benchmarks.gpu_check import run; run({str(file)!r}, {batch}, {words!r})",
                 **({"JAX_PLATFORMS": "cpu"} if file.name == "cpu" else {}),
             )
-            for file in files
-        ]
-        end = time.monotonic() + _SECONDS
-        for side in sides:
             with suppress(subprocess.TimeoutExpired):
-                side.wait(max(end - time.monotonic(), 0))
+                side.wait(_SECONDS)
             side.kill()
         cpu, other = map(_read, files)
     print(f"{name or 'No GPU, so this is a rehearsal on the CPU'}. Batches of {batch:,}.\n")

@@ -16,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import PyTreeDef
 from jaxtyping import Array, PyTree
 
+from meanfield.kernels.devices import chosen_device, is_on_cpu
 from meanfield.kernels.tracing import float64
 
 _CPU_BLOCK = 16
@@ -46,8 +47,9 @@ class Batched:
         shard: bool,
         vectorise: bool = False,
     ) -> None:
-        on_cpu = jax.default_backend() == "cpu"
-        devices = tuple(jax.devices() if shard else jax.local_devices()[:1])
+        on_cpu, self._chosen = is_on_cpu(), chosen_device()
+        usual = jax.devices() if shard else jax.local_devices()[:1]
+        devices = [self._chosen] if self._chosen else usual
         vectorise = vectorise or not on_cpu
         most = _CPU_BLOCK if on_cpu else 1024 if shard else 32
         fits = 2 ** max(0, (_NUMBERS_PER_ACCELERATOR // (8 * size)).bit_length() - 1)
@@ -85,7 +87,7 @@ class Batched:
         seats = np.arange(devices * self._block).reshape(self._block, devices).T
         rows = np.concatenate([leaf.reshape(count, -1) for leaf in leaves], axis=1, dtype=float)
         block = (seats < count).sum(1), rows[np.minimum(seats.ravel(), count - 1)]
-        with float64():
+        with float64(), jax.default_device(self._chosen):
             if devices > 1:
                 block = self._place(block, PartitionSpec("batch"))
             packed = program(self._shared, *block)

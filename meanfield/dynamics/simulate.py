@@ -29,6 +29,7 @@ from meanfield.dynamics.setting import BatchMember, Setting
 from meanfield.dynamics.simulation import Simulation
 from meanfield.dynamics.stubborn import Stubborn
 from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.devices import is_on_cpu, on_cpu
 from meanfield.kernels.tracing import is_traced
 
 _RUNS_AT_ONCE, _ROWS_PER_AGENT = 4096, 1024
@@ -171,7 +172,8 @@ def _tallies(
             options, kernel.states, setting.scenario, members.u, seeds, weights, by_class
         )
     chain, listed = _chain(setting)
-    return _runs(replace(chain, weights=weights, by_class=by_class), listed, members, seeds)
+    with on_cpu(not chain.clock.at_once):
+        return _runs(replace(chain, weights=weights, by_class=by_class), listed, members, seeds)
 
 
 def _shares(counts: Int[np.ndarray, "*lead state"]) -> Float[np.ndarray, "*lead state"]:
@@ -229,7 +231,7 @@ def _abreast(chain: Chain, replicas: int) -> int:
     """How many runs to make in one call. It changes none of them."""
     if not chain.clock.at_once:
         # They follow one another, so a group only saves calls, and a spare run is pure waste.
-        is_brief = len(chain.classes) < 1000 and jax.default_backend() == "cpu"
+        is_brief = len(chain.classes) < 1000 and is_on_cpu()
         fitting = [size for size in (_ABREAST, _VECTOR) if is_brief and replicas >= size**2 // 8]
         return max(fitting, default=1)
     groups = -(-replicas // min(_ABREAST, max(_MOST_ABREAST // chain.size, 1)))

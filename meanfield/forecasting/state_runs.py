@@ -25,6 +25,7 @@ from meanfield.forecasting.designs import (
 )
 from meanfield.forecasting.roles import Deals, Roles, cast
 from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.devices import on_cpu
 from meanfield.kernels.ensemble import Ensemble
 from meanfield.kernels.mixed import given_draws
 from meanfield.kernels.options import DRAWS
@@ -77,7 +78,8 @@ class StateRuns:
             weights = self._is_counted.astype(np.int32)
             stage = stage._replace(chain=replace(stage.chain, weights=weights))
         size = self._shape[1] * run_size(self.roles, edges_followed(design.wiring))
-        batched = Batched(stages.perform, (stage, links), size=size, shard=True)
+        with on_cpu(not scenario.clock.at_once):
+            batched = Batched(stages.perform, (stage, links), size=size, shard=True)
         seeds = self._seeds.reshape(*self._shape, 2)
         counts = checked(*batched(stages.Runs(self._members, self._kinds(design), seeds)))
         return counts.reshape(DRAWS, 2, -1, *counts.shape[-2:])

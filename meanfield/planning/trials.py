@@ -11,6 +11,7 @@ from meanfield.dynamics.batches import Batched
 from meanfield.forecasting import stages
 from meanfield.forecasting.designs import Design
 from meanfield.forecasting.state_runs import checked, run_size, stage_for, step_function
+from meanfield.kernels.devices import on_cpu
 from meanfield.planning.problem import Problem
 
 _KERNELS, _RUNS, _ROWS = 8, 256, 2000
@@ -43,7 +44,8 @@ class GraphTrials:
         dealt = stages.deal(problem.roles, self._shape, rng)
         kinds = problem.roles.kind[0, dealt, np.arange(problem.agents)]
         seeds = rng.integers(2**32, size=(*self._shape, 2), dtype=np.uint32)
-        batched = Batched(_perform_each, graphs, size=size, shard=True)
+        with on_cpu(not problem.clock.at_once):
+            batched = Batched(_perform_each, graphs, size=size, shard=True)
         counts = checked(*batched(stages.Runs(self._members, kinds, seeds)))
         return counts.swapaxes(0, 1).reshape(len(wirings), -1) / problem.agents
 

@@ -11,6 +11,7 @@ import pytest
 
 import meanfield as mf
 from meanfield.dynamics.batches import Batched
+from meanfield.kernels.devices import is_on_cpu
 from tests import mean_field, reference
 from tests.dynamics import sharded
 
@@ -67,6 +68,31 @@ def test_the_accelerators_side_by_side_route_gives_the_same_answers(monkeypatch)
     np.testing.assert_allclose(*means, atol=0.04)
     for name in expected:
         np.testing.assert_allclose(answers[name], expected[name], atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize(("clock", "is_kept"), [("node", True), ("edge", True), ("rounds", False)])
+def test_beside_a_gpu_updates_one_by_one_stay_on_the_cpu(monkeypatch, clock, is_kept):
+    seen, original = [], Batched._run
+
+    def run(batched, *given):
+        seen.append(batched._chosen)
+        return original(batched, *given)
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr("meanfield.dynamics.batches._NUMBERS_PER_ACCELERATOR", 2**10)
+    monkeypatch.setattr(Batched, "_run", run)
+    mf.simulate(reference.kernel(2), reference.directed(17), "T", [1], clock=clock, replicas=2)
+    assert set(seen) == {jax.devices("cpu")[0] if is_kept else None}
+
+
+def test_the_callers_choice_of_device_holds_in_every_thread(monkeypatch):
+    def where(shared, member):
+        return member + is_on_cpu()
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    with jax.default_device("cpu"):
+        found = Batched(where, (), size=1, shard=True)(np.arange(40))
+    assert found.tolist() == [*range(1, 41)]
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """The simulator's own parts: its generator, its groups of runs, and groups who all hear all."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import networkx as nx
@@ -84,6 +86,7 @@ def test_runs_are_the_same_on_an_accelerators_path_and_in_other_blocks(monkeypat
 
     usual = run(70)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr("meanfield.dynamics.simulate.on_cpu", contextlib.nullcontext)
     monkeypatch.setattr(turns, "_BLOCK", 7)
     np.testing.assert_array_equal(run(3), usual)
 

@@ -15,6 +15,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from jaxtyping import PyTree
 
+from meanfield.kernels.devices import is_on_cpu
+
 # XLA fails on a marked call with anything that it leaves to a library, such as a matrix product.
 _PLAIN = """
     abs add and broadcast_in_dim clamp concatenate convert_element_type div dynamic_slice
@@ -28,7 +30,7 @@ _REDUCTIONS, _SHORT = ("argmax", "reduce_and", "reduce_max", "reduce_or", "reduc
 
 def as_one_kernel(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     """`function(*arguments)`, in one piece if it has only plain operations."""
-    if jax.default_backend() != "cpu":
+    if not is_on_cpu():
         return function(*arguments)
     arrays, rest = eqx.partition(arguments, lambda x: eqx.is_array(x) and x.size > 0)
 

@@ -17,6 +17,7 @@ from meanfield.dynamics.process.inlining import as_one_kernel
 from meanfield.dynamics.process.lookup import UNLISTED, row_of
 from meanfield.dynamics.process.tallies import Tally, tally
 from meanfield.dynamics.setting import BatchMember
+from meanfield.kernels.devices import is_on_cpu
 from meanfield.kernels.terms import Traits
 
 _BLOCK, _HELD = 1024, -2
@@ -170,7 +171,7 @@ def _take_turns(
     if unlisted is not None and not len(unlisted):
         return loop(_looked_up, (first, agents), lambda _: True)[1]
     # An accelerator takes runs side by side, where loops of uneven length copy all the states.
-    if unlisted is None or jax.default_backend() != "cpu":
+    if unlisted is None or not is_on_cpu():
         return loop(_computed, (first, agents), lambda _: True)[1]
     return lax.while_loop(lambda now: now[0] < last, both, (first, agents))[1]
 

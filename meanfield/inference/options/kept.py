@@ -22,7 +22,7 @@ def kept_sample(data: OptionData, questions: int, seed: int) -> tuple[np.ndarray
     if not (folder := jax.config.values["jax_compilation_cache_dir"]):
         return sample(data, questions, seed)
     arrays = jax.tree.leaves(data)
-    about = questions, seed, jax.__version__, numpyro.__version__, jax.default_backend()
+    about = questions, seed, jax.__version__, numpyro.__version__
     digest = hashlib.sha256(repr([about, *(x.shape for x in arrays)]).encode())
     code = sorted(
         file for part in ("inference", "kernels") for file in (_PACKAGE / part).rglob("*.py")

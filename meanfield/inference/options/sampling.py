@@ -23,6 +23,7 @@ from meanfield.inference.options.model import (
     utilities_of,
 )
 from meanfield.kernels.choice import probabilities
+from meanfield.kernels.devices import on_cpu
 from meanfield.kernels.options import DRAWS
 from meanfield.kernels.tracing import Numbers
 
@@ -57,7 +58,7 @@ def sample(
 ) -> tuple[Float[np.ndarray, "draw parameter"], Float[np.ndarray, "draw effect question"]]:
     """Draws of the parameters, and of the questions' effects."""
     # Single precision is twice as fast, and its error is far below that of so few draws.
-    with jax.enable_x64(False):
+    with jax.enable_x64(False), on_cpu():
         data = jax.device_put(data)
         kept = [*_chain(data, questions, np.random.default_rng(seed))][::-_THINNING]
         effects = [_effects_of(data, *point) for point in kept]

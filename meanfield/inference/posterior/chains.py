@@ -12,6 +12,7 @@ from numpyro.infer import MCMC, NUTS, init_to_value
 
 from meanfield.data.progress import Progress
 from meanfield.inference.posterior.whitening import Sites, Target, place, whitened_model
+from meanfield.kernels.devices import chosen_device, on_cpu
 from meanfield.kernels.tracing import float64
 
 _RETRIES = 2
@@ -42,11 +43,12 @@ def stretches(
     """One stretch [chain, draw] after another, each tuned anew from where the last ended."""
     rng, retries = np.random.default_rng(seed), _RETRIES
     positions = rng.uniform(-1.5, 1.5, (chains, target.size))
-    with float64():
+    with float64(), on_cpu():
+        device = chosen_device()
         compiled = _chain.lower(target, positions[0], 0, acceptance, warmup, length).compile()
 
     def run(position: np.ndarray, seed: int) -> tuple[np.ndarray, Sites, Statistics]:
-        with float64():
+        with float64(), jax.default_device(device):
             return jax.tree.map(np.asarray, compiled(target, position, seed, acceptance))
 
     while True:

@@ -21,6 +21,7 @@ from meanfield.inference.posterior.mode import whitened
 from meanfield.inference.posterior.result import Posterior
 from meanfield.inference.posterior.whitening import Sites, Target
 from meanfield.inference.selection import with_demanded
+from meanfield.kernels.devices import on_cpu
 from meanfield.kernels.tracing import float64
 
 # Chains that mix too slowly run on, and every second or fourth step is kept.
@@ -79,7 +80,7 @@ def posterior(
     plan = design(log, terms, effects=effects, probabilities=probabilities)
     plan = with_demanded(plan, _LEAST_GAIN) if terms is None else plan
     layout = Layout.of(plan, as_pool(pool, terms, plan))
-    with float64():
+    with float64(), on_cpu():
         size = Target.of_prior(layout.choices()).size
         at_most(total * size, _MOST_KEPT, "Draws × parameters", "Ask for fewer draws.")
         target, temper = whitened(layout)

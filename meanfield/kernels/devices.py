@@ -1,0 +1,34 @@
+"""Which device computes. Long chains of tiny steps stay on the CPU, even beside a GPU."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+
+def chosen_device() -> Any:
+    """What `jax.default_device` has set, or None."""
+    chosen = jax.config.values["jax_default_device"]
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
+
+
+def is_on_cpu() -> bool:
+    """Whether work that begins now is done by a CPU."""
+    chosen = chosen_device()
+    return (chosen.platform if chosen else jax.default_backend()) == "cpu"
+
+
+@contextlib.contextmanager
+def on_cpu(wanted: bool = True) -> Iterator[None]:
+    """Compute on the CPU in this thread, unless `JAX_PLATFORMS` leaves it out.
+
+    A GPU takes longer to start a tiny step than a CPU to finish it. It also adds in no fixed
+    order, from which a sampler would make other draws for the same seed.
+    """
+    device = chosen_device()
+    if wanted and not is_on_cpu():
+        with contextlib.suppress(RuntimeError):
+            device = jax.local_devices(backend="cpu")[0]
+    with jax.default_device(device):
+        yield
