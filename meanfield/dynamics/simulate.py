@@ -30,7 +30,7 @@ from meanfield.dynamics.simulation import Simulation
 from meanfield.dynamics.stubborn import Stubborn
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.devices import is_on_cpu, on_cpu
-from meanfield.kernels.tracing import is_traced
+from meanfield.kernels.tracing import full_precision, is_traced
 
 _RUNS_AT_ONCE, _ROWS_PER_AGENT = 4096, 1024
 # Runs are made so many at a time, unless their agents and edges would number more than the last.
@@ -266,6 +266,7 @@ def _repeated(members: BatchMember, times: int) -> BatchMember:
     return jax.tree.map(repeat, members)
 
 
+@full_precision()
 @eqx.filter_jit
 def _traced_runs(chain: Chain, listed: Index, members: BatchMember, seeds: Seeds) -> Tally:
     draws, replicas = seeds.shape[:2]

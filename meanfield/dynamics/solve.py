@@ -37,6 +37,7 @@ from meanfield.dynamics.stepping import UNFINISHED, Solution, Stepper
 from meanfield.dynamics.stubborn import Stubborn
 from meanfield.dynamics.trajectory import Trajectory, arranged
 from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.tracing import full_precision
 
 _KEPT_BY_CLASS = 2**22
 # Classes times the fifth power of the states, beyond which pairs take minutes.
@@ -271,6 +272,7 @@ def _by_class(job: _Job, finish: Callable[..., np.ndarray]) -> np.ndarray:
     return finish(job.run(by_class=True).by_class)
 
 
+@full_precision()
 def _solve_traced(
     closure: AbstractClosure,
     members: BatchMember,

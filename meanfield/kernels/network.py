@@ -10,7 +10,7 @@ from jaxtyping import Float
 from meanfield.data.errors import InputError
 from meanfield.kernels import terms
 from meanfield.kernels.terms import Traits
-from meanfield.kernels.tracing import Numbers, is_traced
+from meanfield.kernels.tracing import Numbers, full_precision, is_traced
 
 
 class Network(NamedTuple):
@@ -20,6 +20,7 @@ class Network(NamedTuple):
     bias: Float[Numbers, "*draw unit"]
     output: Float[Numbers, "*draw state unit"]
 
+    @full_precision()
     def __call__(
         self, x: Float[Numbers, "input row"], xp: ModuleType
     ) -> Float[Numbers, "*draw state row"]:

@@ -1,4 +1,4 @@
-"""Float64 for eager calls, without touching JAX's global settings."""
+"""The precision of eager and of traced calls, without touching JAX's global settings."""
 
 import contextlib
 from collections.abc import Iterator
@@ -32,6 +32,13 @@ def is_staged(*trees: Any) -> bool:
 def float64() -> Iterator[None]:
     """Compute in double precision. Results must leave the block as NumPy arrays."""
     with jax.enable_x64(True):
+        yield
+
+
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """For what is traced in a caller's float32, whose matrix products a GPU rounds to 3 digits."""
+    with jax.default_matmul_precision("highest"):
         yield
 
 

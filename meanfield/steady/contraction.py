@@ -24,7 +24,7 @@ from meanfield.dynamics.extrapolation import note_extrapolation
 from meanfield.dynamics.population import Population
 from meanfield.dynamics.setting import BatchMember, extremes
 from meanfield.kernels.base import AbstractKernel
-from meanfield.kernels.tracing import is_traced
+from meanfield.kernels.tracing import full_precision, is_traced
 from meanfield.steady.problem import steady_setting
 from meanfield.steady.roots import starts
 from meanfield.steady.slopes import Findings, Survey, examine
@@ -234,6 +234,7 @@ def _theorem(found: Findings) -> tuple[Each, Each, Each, Each, Each, dict[str, E
     return found.slope, found.ceiling, s_h, s_t, found.eta, assumptions
 
 
+@full_precision()
 def _traced(
     closure: MeanFieldClosure, members: BatchMember, is_batch: bool, order: Order
 ) -> Contraction:

@@ -13,6 +13,7 @@ from meanfield.dynamics.averaging.averager import Order
 from meanfield.dynamics.batches import as_jax, take
 from meanfield.dynamics.closures.base import AbstractClosure, AbstractEquations, averaging_error_at
 from meanfield.dynamics.setting import BatchMember
+from meanfield.kernels.tracing import full_precision
 from meanfield.steady.balance import AbstractBalance, Query, Rest, residual
 from meanfield.steady.equilibrium import Equilibrium
 from meanfield.steady.problem import along_u, balance_of
@@ -46,6 +47,7 @@ class TracedEquilibria(eqx.Module):
         return iter(range(len(self)))
 
 
+@full_precision()
 @eqx.filter_jit
 def _equilibrium(among: TracedEquilibria, index: Array) -> Equilibrium:
     balance, member, equations = among.balance, among.member, among.balance.equations
