@@ -178,9 +178,19 @@ def _program(
     if mesh.size == 1:
         return jax.jit(on_one_device, compiler_options=options)
     whole, split = PartitionSpec(), PartitionSpec("batch")
-    sharded = jax.shard_map(
-        on_one_device, mesh=mesh, in_specs=(whole, split, split), out_specs=split, check_vma=False
-    )
+
+    # JAX 0.11 crashes on an empty array among the arguments, so those are made inside.
+    def sharded(shared: list[PyTree], count: Array, rows: Array) -> _Packed:
+        full, empty = eqx.partition(shared, lambda x: x.size > 0)
+
+        def filled(full: list[PyTree], *own: Array) -> _Packed:
+            made = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), empty)
+            return on_one_device(eqx.combine(full, made), *own)
+
+        return jax.shard_map(
+            filled, mesh=mesh, in_specs=(whole, split, split), out_specs=split, check_vma=False
+        )(full, count, rows)
+
     return jax.jit(sharded, out_shardings=NamedSharding(mesh, whole), compiler_options=options)
 
 
