@@ -14,7 +14,6 @@ from meanfield.assessment.outcomes import Outcomes
 from meanfield.assessment.saboteurs import ATTACKED, laggards, saboteurs
 from meanfield.assessment.tolerance import tolerances
 from meanfield.assessment.votes import votes
-from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError
 from meanfield.data.logs import Log
 from meanfield.data.logs.talks import Talks
@@ -123,8 +122,7 @@ class Assessment:
         tables = self.tables()
         if self._talks.has_truth:
             tables["laggards"] = laggards(self._talks)
-        in_turns = Clock.of(self._talks.log.clock).in_order
-        return wording.findings(tables, self._failed, in_turns=in_turns)
+        return wording.findings(tables, self._failed, is_chat=self._talks.is_chat)
 
     def __repr__(self) -> str:
         return wording.as_text(self.findings())

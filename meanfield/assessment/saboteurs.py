@@ -7,7 +7,6 @@ from scipy import sparse
 
 from meanfield.assessment.intervals import LEVEL, Change
 from meanfield.assessment.mixture import Evidence, chances, fitted, loss
-from meanfield.data.clocks import Clock
 from meanfield.data.logs.talks import BLANK, RIGHT, Talks
 from meanfield.data.tables.codes import groups
 from meanfield.inference.newton import threads_for
@@ -25,7 +24,7 @@ def saboteurs(talks: Talks, seed: int) -> pd.DataFrame:
     """Each agent's probability. Its interval is from the uncertainty in the mixture."""
     rng, runs, readings = np.random.default_rng(seed), talks.runs, [_evidence(talks)]
     # Agents who take turns may still give their first answers alone, and a log does not say.
-    if Clock.of(talks.log.clock).in_order:
+    if talks.is_chat:
         readings.append(_evidence(talks, opens_alone=True))
     found = np.zeros((3, len(talks.agents)))
     for _, own in runs.groupby("model"):

@@ -11,7 +11,6 @@ from jaxtyping import Float
 
 from meanfield.assessment.intervals import LEVEL, Change
 from meanfield.assessment.outcomes import Outcomes
-from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError
 from meanfield.data.logs import Log
 from meanfield.data.logs.talks import BLANK, RIGHT, Talks
@@ -31,8 +30,8 @@ def votes(
     """A row for each number of agents and of rounds. The kernel is asked for only if needed."""
     alone = talks.calls[talks.calls["is_alone"] & talks.calls["run"].isin(runs.index)]
     pools = alone.groupby(alone["run"].map(runs["pool"]))["answer"].agg(_tally)
-    # In turns the first round is already a discussion.
-    first, rows = 0 if Clock.of(talks.log.clock).in_order else 1, []
+    # In a chat the first round is already a discussion.
+    first, rows = 0 if talks.is_chat else 1, []
     for agents, own in runs[runs["pool"].isin(pools.index)].groupby("agents"):
         rounds = list(range(first, own["rounds"].max() + 1))
         right, calls, tokens = (

@@ -50,7 +50,7 @@ class Finding(NamedTuple):
         return "".join([self.answer, *reasons]).strip()
 
 
-def findings(tables: _Tables, failed: Mapping[str, str], *, in_turns: bool) -> dict[str, Finding]:
+def findings(tables: _Tables, failed: Mapping[str, str], *, is_chat: bool) -> dict[str, Finding]:
     """`failed` says why each table that is lacking could not be made."""
     makers = {"vote": _vote, "stopping": _stopping, "agents": _saboteurs, "conformity": _conformity}
     found, failed = {}, {name: why[0].upper() + why[1:] for name, why in failed.items()}
@@ -58,7 +58,7 @@ def findings(tables: _Tables, failed: Mapping[str, str], *, in_turns: bool) -> d
         answer, reasons = make(tables) if table in tables else (f"Unknown. {failed[table]}", {})
         if table == "agents" and table in tables and "tolerance" in failed:
             answer += f" {failed['tolerance']}"
-        if table == "vote" and table in tables and in_turns:
+        if table == "vote" and table in tables and is_chat:
             answer += " The vote is of first speakers, since only they answer alone."
         found[topic] = Finding(question, answer, reasons)
     return found

@@ -165,7 +165,7 @@ def print_check(check: "pd.DataFrame | None") -> None:
     if check is not None and len(check):
         conditions = list(check.columns[: check.columns.get_loc("runs")])
         last = check.groupby(conditions, dropna=False).tail(1)
-        title = "\nThe first state's share in the log's own runs, and as the model runs them anew"
+        title = "\nThe first state's share among free agents, as logged and as the model runs them"
         if len(last) > _MOST_CONDITIONS:
             title += f" (the {_MOST_CONDITIONS} furthest apart, of {len(last)})"
             apart = (last["observed"] - last["predicted"]).abs()

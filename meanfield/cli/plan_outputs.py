@@ -53,7 +53,7 @@ def deliver(shared: Shared, kernel: Path, make: Callable[[Any, Any], "AbstractPl
         _write_study(plan, shared, like)
     if not shared.json:
         run = f"meanfield run {shlex.quote(str(shared.study))} --out runs/trial"
-        hint = "add --study trial.toml"
+        hint = "add --study trial.toml" + " --like YOUR_STUDY.toml" * (not like)
         print(f"\nTo test it on the real model: {run if shared.study else hint}")
         if "edges" in plan.decision() and not shared.save_graph:
             print("To get the edges: add --save-graph plan.graphml")
@@ -113,7 +113,7 @@ def _check(shared: Shared) -> None:
 def _like(shared: Shared, path: Path, opened: "AbstractKernel") -> Any:
     like = shared.like or (opened.provenance or {}).get("study")
     if not shared.study:
-        return None
+        return like
     if not like:
         raise InputError(
             f"{path} does not say which model and questions it was learnt from. For --study, name "

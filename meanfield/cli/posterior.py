@@ -101,12 +101,13 @@ def posterior(
         found = {"passed": check.passed, "sentences": check.sentences, "failures": check.failures}
         print_json({"summary": result.summary(), "divergences": result.divergences, "check": found})
     else:
-        print(f"{result}\n\n{check}")
+        print(result)
         with spinner("Sampling the model over real options"):
             options = result.options
         if options:
             table = options.summary().to_string(float_format="{:.2f}".format, index_names=False)
             print(f"\nOver each question's real options, as forecasts and plans run it:\n{table}")
+        print(f"\n{check}")
     scenario.write_outputs(check.to_frame(), lambda _: check.plot(), checks, plot)
     if out is not None:
         result.kernel_for(question, model, draws=thin).save(out)

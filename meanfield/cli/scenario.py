@@ -53,7 +53,7 @@ StubbornOption = Annotated[
 ]
 ClockOption = Annotated[
     str | None,
-    typer.Option(metavar="node|edge|rounds", help="By default the kernel's own, else node."),
+    typer.Option(metavar="node|edge|rounds|turns", help="By default the kernel's own, else node."),
 ]
 ClosureOption = Annotated[
     str | None,

@@ -77,7 +77,7 @@ def sweep(
     scenario.check_outputs(out, plot)
     with spinner("Tracing the branches, and running the network"):
         from meanfield.data.clocks import Clock
-        from meanfield.dynamics.extrapolation import fitted_range, usual_u
+        from meanfield.dynamics.extrapolation import fitted_range, lacks_u, usual_u
         from meanfield.dynamics.population import Population
         from meanfield.forecasting.dealing import usual_deals
         from meanfield.forecasting.roles import rules_used, traits_read
@@ -92,6 +92,8 @@ def sweep(
         grids = {term: scenario.parse_numbers(grid, "--over", 51) for term, _, grid in pairs}
         if len(grids) < len(pairs):
             raise InputError("--over names one term twice. Give each term one grid.")
+        if lacks_u(opened) and not grids:
+            notice("This kernel's log had no u, so u changes nothing. Try --over stubborn=H=0:0.5.")
         low, high = fitted_range(opened) or (0, 1)
         usual = str(usual_u(opened)) if grids else f"{low}:{high}"
         control = scenario.parse_numbers(usual if u is None else u, "--u")

@@ -35,9 +35,14 @@ def usual_u(kernel: AbstractKernel) -> float:
     return middle // 1 if counted_by_u(kernel) else middle
 
 
+def lacks_u(kernel: AbstractKernel) -> bool:
+    """Whether it was fitted on a log that had none."""
+    return bool(fitted_range(kernel, "degree")) and not fitted_range(kernel)
+
+
 def at_u(kernel: AbstractKernel, u: float, sentence: str) -> str:
     """A sentence led by its value of u, unless the kernel was fitted on a log that had none."""
-    if u == 0 and fitted_range(kernel, "degree") and not fitted_range(kernel):
+    if u == 0 and lacks_u(kernel):
         return sentence[0].upper() + sentence[1:]
     return f"At u = {u:g}, {sentence}"
 

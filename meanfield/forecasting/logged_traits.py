@@ -40,7 +40,8 @@ def _traits_used(log: Log, rows: pd.DataFrame, wiring: Wiring) -> list[str]:
             one = shlex.quote(f"{name}={label(rows[name].iloc[0])}")
             notice(
                 f'The log\'s runs differ in "{name}", and the forecast blends them into one kind '
-                f"of agent. To forecast one, give the nodes that attribute, as --trait {one} does."
+                f"of agent. For one kind, give the nodes {one}, "
+                "with --trait in forecast or --traits in plan."
             )
     return used
 

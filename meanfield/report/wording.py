@@ -123,7 +123,7 @@ def _missing(log: Log) -> str:
     causes = ", ".join(f"{count:,} {status}" for status, count in log.why_missing.items())
     return (
         f"The log lacks {counted(log.missing, 'answer')} ({causes}). "
-        "None counts in a share or in the fit, and no neighbour heard one."
+        "Shares are of those who answered, and no neighbour heard a blank."
     )
 
 

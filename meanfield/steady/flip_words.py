@@ -32,7 +32,8 @@ def flips_in_words(search: FlipSearch) -> str:
             f"Hysteresis: for {process.parameter} from {low} to {high}, where runs of this network "
             f"stand {when} depends on where they start."
         )
-    others = " A majority that is lost to another answer is no flip." * (len(process.states) > 2)
+    between = " and ".join(process.states[:2])
+    others = f" Only a change between {between} counts as a flip." * (len(process.states) > 2)
     return f"{verdict} {flips}{others}"
 
 

@@ -11,6 +11,7 @@ from meanfield.dynamics.frames import describe
 from meanfield.stats.intervals import tails
 from meanfield.steady.branches import Branches
 
+_MOST_TOLD = 4
 _LOSSES = {
     "period doubling": "starts to alternate from one round to the next",
     "oscillation": "starts to oscillate",
@@ -67,7 +68,11 @@ def in_words(
     turning = np.flatnonzero(events.borders_stable)
     places = np.column_stack([events.p[turning].round(9) + 0.0, events.from_below[turning]])
     _, place, repeats = np.unique(places, axis=0, return_inverse=True, return_counts=True)
-    for i in turning[repeats[place] <= 2 * len(states)]:
+    turning = turning[repeats[place] <= 2 * len(states)]
+    if len(turning) > _MOST_TOLD:
+        where = span(events.p[turning].min(), events.p[turning].max())
+        sentences.append(f"For {where}, `bifurcations` has {len(turning)} changes of stable state.")
+    for i in turning if len(turning) <= _MOST_TOLD else ():
         move = (
             f"{'Raising' if events.from_below[i] else 'Lowering'} {name} past {value(events.p[i])}"
         )

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import check_grad
+from scipy.stats import hypergeom
 
 import meanfield as mf
 from benchmarks.assessing import auc, detected, plain_vote, simulated
+from collect import read_study, run_study
 from meanfield.assessment import mixture, saboteurs
 from meanfield.data.logs.talks import Talks
 
@@ -52,6 +54,22 @@ def test_in_turns_only_first_speakers_vote():
     (row,) = found.vote.itertuples()
     assert "first speakers" in found.findings()["vote"].answer
     assert (row.rounds, row.voters, row.debate, row.vote) == (0, 3, 1, 0)
+
+
+def test_a_studys_agents_all_vote_though_they_then_take_turns(tmp_path):
+    def agent(question, own, heard):
+        return "salt" if own else question.options[question.seed % 2]
+
+    questions = [{"question": "Which?", "options": ["salt", "wool"], "truth": "salt"}]
+    design = {"graph": {"family": "complete", "agents": 3}, "clock": "turns", "rounds": 1}
+    study = read_study({"model": "mine", "questions": questions, "seeds": [0, 1, 2, 3], **design})
+    run_study(study, tmp_path / "run", engine=agent)
+    log = mf.read_log(tmp_path / "run")
+    (row,) = mf.assess(log).vote.itertuples()
+    right = (log.first_answers["to"] == "T").sum()
+    votes = hypergeom(12, right, 6)
+    assert (row.rounds, row.voters, row.source) == (1, 6, "log")
+    assert row.vote == pytest.approx(votes.sf(3) + votes.pmf(3) / 2, abs=0.02)
 
 
 def test_rounds_and_rules_by_hand():

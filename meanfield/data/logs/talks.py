@@ -50,7 +50,7 @@ class Talks:
 
     @classmethod
     def of(cls, log: Log) -> Self:
-        rows, clock = _in_order(log), Clock.of(log.clock)
+        rows = _in_order(log)
         run, names = pd.factorize(rows["run"])
         agent, firsts = groups([run, rows["agent"]])
         rounds = np.ceil(rows["time"].to_numpy(float) - 1e-9).astype(int)
@@ -66,7 +66,7 @@ class Talks:
             "round": rounds,
             "answer": _answers(log, rows, has_truth),
             "tokens": spent.sum(axis=1, min_count=1).to_numpy(float),
-            "is_alone": (rounds == 0) & (is_opening | (not clock.in_order)),
+            "is_alone": (rounds == 0) & (is_opening | (not _is_chat(log))),
         }
         agents = pd.DataFrame({"run": run[firsts], "name": rows["agent"].to_numpy()[firsts]})
         opening = rows[is_opening].reset_index(drop=True)
@@ -84,6 +84,11 @@ class Talks:
         kinds = [opening[name].astype(str) for name in (*traits, "u") if name in opening]
         runs["pool"] = groups([runs["question"], runs["model"], *kinds])[0]
         return cls(log, pd.DataFrame(calls), agents, runs, traits, has_truth, rows)
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether even first answers may follow earlier speakers."""
+        return _is_chat(self.log)
 
     def standing(self) -> Int[np.ndarray, "round agent"]:
         """Each agent's latest answer after each round."""
@@ -114,6 +119,11 @@ class Talks:
         if self.log._network is None:
             raise InputError("The log does not say who hears whom. Give --edges, or edges=.")
         return self.log._network
+
+
+def _is_chat(log: Log) -> bool:
+    # A study's agents give their first answers alone, on any clock.
+    return Clock.of(log.clock).in_order and log.manifest is None
 
 
 def _in_order(log: Log) -> pd.DataFrame:

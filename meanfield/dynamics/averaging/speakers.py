@@ -185,7 +185,7 @@ def _all_at_once(
         if number < len(widths):
             slots = np.arange(widths[number])[:, None]
             edges = np.where(slots < degree[agents], wiring.first[agents] + slots, -1)
-            speakers = np.append(wiring.speakers, size)[edges]
+            speakers = np.concatenate([wiring.speakers, [size]])[edges]
             groups.append(FewSpeakers(agents, degree[agents].astype(float), speakers))
         else:
             speakers = wiring.speakers[group[wiring.listeners] == number]

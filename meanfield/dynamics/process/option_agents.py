@@ -213,7 +213,8 @@ class ScenarioAgents:
             one = shlex.quote(f"{name}={label(kernel.questions[name].iloc[0])}")
             notice(
                 f'The log\'s runs differ in "{name}", and the forecast is for a run of any kind. '
-                f"To forecast one, give the nodes that attribute, as --trait {one} does."
+                f"For one kind, give the nodes {one}, "
+                "with --trait in forecast or --traits in plan."
             )
 
     def _kinds(self, known: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
