@@ -10,10 +10,12 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from meanfield.data.errors import InputError, notice
 from meanfield.data.runs import files
 from meanfield.data.runs.files import FORMAT, MANIFEST, RESTORE
+from meanfield.data.tables.codes import release_memory
 from meanfield.data.tables.lookalikes import STORED
 
 
@@ -110,10 +112,17 @@ class Run:
         return files.schemas(self.manifest, self._agents.schema)
 
     def _ordered(self, table: str) -> pd.DataFrame:
-        frame = self.columns(table).to_pandas()
-        rank = {run: i for i, run in enumerate(self._agents["run"].unique().to_pylist())}
-        order = frame[["step"]].assign(run=frame["run"].map(rank)).sort_values(["run", "step"])
-        return frame.loc[order.index].reset_index(drop=True)
+        """By run and step. A column at a time is put in order, so that none is held twice."""
+        held = self.columns(table)
+        rank = pc.index_in(held["run"], self._agents["run"].unique())
+        keys = pa.table({"run": rank, "step": held["step"]})
+        order = pc.sort_indices(keys, [("run", "ascending"), ("step", "ascending")])
+        del keys, rank
+        columns = {}
+        for name in held.column_names:
+            columns[name], held = held[name].take(order).to_pandas(), held.drop_columns(name)
+            release_memory()
+        return pd.DataFrame(columns, copy=False)
 
 
 def by_status(counts: Mapping[str, int]) -> str:
