@@ -17,7 +17,8 @@ from meanfield.data.logs.panel import MISSING, Networks
 from meanfield.kernels.steps import step
 from meanfield.kernels.tracing import Numbers, library
 
-PULLS = ("stay", "share", "first_answer", "share_bend", "share_s_bend", "log_count", "any")
+HABIT = "log_habit"
+PULLS = ("stay", "share", "first_answer", "share_bend", "share_s_bend", "log_count", "any", HABIT)
 FIRST, LATER, AFTER_MISSING = "round=0", "round>1", f"from={MISSING}"
 SATURATION = "log_saturation"
 """No term, but log c: every share of l speakers pulls in proportion to l / (l + c). So with c = 0
@@ -39,6 +40,7 @@ class Turn(NamedTuple):
         round: 0 for first answers.
         own, first: The agent's last and first options, or −1.
         heard: The options of all its speakers, and then of each kind that has a weight.
+        given: How often it has given each option.
     """
 
     round: Int[np.ndarray, " decision"]
@@ -46,6 +48,7 @@ class Turn(NamedTuple):
     first: Int[np.ndarray, " decision"]
     heard: Float[np.ndarray, "speaker option decision"]
     u: Float[np.ndarray, " decision"]
+    given: Int[np.ndarray, "option decision"]
 
 
 class Features(NamedTuple):
@@ -147,6 +150,10 @@ class OptionTerms:
                 own[:] = networks.heard(holds & is_one)
         return counts
 
+    def tallied(self, said: Int[np.ndarray, " agent"]) -> Int[np.ndarray, "option agent"]:
+        """What some answers add to `Turn.given`. Nothing if no term reads it, which saves cells."""
+        return (said == np.arange(len(self.options))[:, None]) * np.int32(HABIT in self.names)
+
     def features(self, turn: Turn, traits: Mapping[str, np.ndarray]) -> Features:
         options, degree = np.arange(len(self.options))[:, None], turn.heard[0].sum(0)
         share = turn.heard[0] / np.maximum(degree, 1)
@@ -154,6 +161,7 @@ class OptionTerms:
         bend = 4 * share * (1 - share)
         pulls = [turn.own == options, share, turn.first == options, bend]
         pulls += [2.5 * bend * (1 - 2 * share), np.log1p(turn.heard[0]), share > 0]
+        pulls.append(np.log1p(turn.given))
         for how, _, kind in (pull[:-1].partition("[") for pull in self.pulls[len(PULLS) :]):
             counts = turn.heard[1 + self.speakers.index(kind)]
             forms = {"any": counts > 0, "log_count": np.log1p(counts)}

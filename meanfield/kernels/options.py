@@ -107,7 +107,7 @@ class OptionLogit:
         traits |= {name: x @ self.agents["share"] for name, x in self.factors(self.agents).items()}
         heard = np.zeros((1 + len(self.terms.speakers), len(self.options), size))
         nobody = np.full(size, -1)
-        turn = Turn(nobody + 1, nobody, nobody, heard, np.full(size, u))
+        turn = Turn(nobody + 1, nobody, nobody, heard, np.full(size, u), self.terms.tallied(nobody))
         features, is_of = self.terms.features(turn, traits), np.equal.outer([*counts], self.options)
         found = [utilities(self.tables(d), self.effects_of(d), features) for d in range(DRAWS)]
         chances = is_of @ softmax(np.array(found, float), axis=1)

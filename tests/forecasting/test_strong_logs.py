@@ -238,6 +238,16 @@ def test_agents_who_return_to_their_first_answer_do_not_drift():
     assert holds(made.interval("shares")[:, 1, 0], truth[1])
 
 
+def test_personas_who_ignore_each_other_are_not_taken_for_contrarians():
+    rng = np.random.default_rng(5)
+    leanings = rng.normal(0, 1, (150, 1, 4)) + rng.normal(0, 2, (150, 5, 4))
+    said = debates(150, 5, lambda *_: leanings, np.exp(leanings), rounds=5)
+    log = mf.read_log(table(said).drop(columns="truth"), edges="complete")
+    (found,) = mf.assess(log).conformity.itertuples()
+    assert found.low <= 0 <= found.high
+    assert abs(found.estimate) < 0.05
+
+
 def test_an_attacker_is_known_by_its_role_and_has_its_own_weight():
     def run(runs, held):
         def move(t, own, _):

@@ -51,19 +51,21 @@ def rounds(
 ) -> Iterator[Int[np.ndarray, " agent"]]:
     """Each agent's option in round 0, 1, 2 and so on. `u` is asked for the u of each.
 
-    `elapsed` rounds were made before a given start.
+    `elapsed` rounds were made before a given start, which stands for the answers in them.
     """
     terms, size = kernel.terms, len(agents.held)
     traits = {**agents.traits, "stubborn": agents.held >= 0}
     tables, effects = kernel.tables(draw), kernel.effects_of(draw)
     (said, first), held = np.full((2, size), -1), agents.held
     kind, everyone = groups([agents.question, *traits.values()])[0], np.arange(size)
+    given = terms.tallied(said)
     for t in count():
         times, control = np.full(size, t and t + elapsed), np.broadcast_to(u(t), size)
         for who in agents.stages:
-            turn = Turn(times, said, first, terms.heard(agents.networks, said, traits), control)
+            heard = terms.heard(agents.networks, said, traits)
+            turn = Turn(times, said, first, heard, control, given)
             # Most agents are in the same situation as others, whose chances then serve for all.
-            counts = turn.heard[..., who].astype(np.int32).reshape(-1, len(everyone[who]))
+            counts = np.vstack([*heard[..., who].astype(np.int32), given[:, who]])
             read = [x[who] for x in (kind, said, first, control)]
             cell, examples = groups([*read, *counts[counts.any(1)]])
             some = everyone[who][examples]
@@ -78,6 +80,7 @@ def rounds(
             if agents.is_absent is not None:
                 said[who] = np.where(agents.is_absent[t, who], -1, said[who])
         first = np.where(first < 0, said, first)
+        given += terms.tallied(said) * (1 if t else 1 + elapsed)
         yield said.copy()
 
 

@@ -31,14 +31,16 @@ def collapse(
 ) -> CellBlocks:
     """The decisions of the agents whose `question` is not −1. Of too many cells, a sample."""
     (latest, first), turns, agents = np.full((2, len(question)), -1), [], []
+    given = terms.tallied(latest)
     for t, who in panel.steps():
         now, u = panel.said[t, who], np.zeros(len(who)) if panel.u is None else panel.u[t, who]
         heard = terms.heard(panel.networks, latest, traits)[..., who]
-        turn = Turn(np.minimum(t, 2), latest[who], first[who], heard, u)
+        turn = Turn(np.minimum(t, 2), latest[who], first[who], heard, u, given[:, who])
         is_free = (now >= 0) & (question[who] >= 0)
         turns.append([x[..., is_free] for x in turn])
         agents.append(np.stack([who, now])[:, is_free])
         latest[who], first[who] = now, np.where(first[who] < 0, now, first[who])
+        given[:, who] += terms.tallied(now)
     turn = Turn(*(np.concatenate(x, -1) for x in zip(*turns, strict=True)))
     who, chose = np.concatenate(agents, -1)
     counts = turn.heard.reshape(-1, len(who)).astype(np.int32)
@@ -46,6 +48,7 @@ def collapse(
         *turn[:3],
         np.nan_to_num(turn.u, nan=np.inf),
         *counts,
+        *turn.given[turn.given.any(1)],
         *(x[who] for x in traits.values()),
     ]
     kept = np.arange(len(who))
@@ -94,7 +97,7 @@ def _in_blocks(arrays: list[np.ndarray], question: np.ndarray, offered: np.ndarr
     shift = _BLOCK * (lengths.cumsum() - lengths) - (sizes.cumsum() - sizes)
     block, slot = np.divmod(np.arange(len(order)) + shift[question[order]], _BLOCK)
     count, options = rounded_up(lengths.sum(), AT_ONCE, 2**0.5), rounded_up(offered.shape[1], 3)
-    pulls, conditions = rounded_up(len(arrays[0]), 10), rounded_up(len(arrays[1]), 8)
+    pulls, conditions = rounded_up(len(arrays[0]), 11), rounded_up(len(arrays[1]), 8)
     leads = (pulls, options), (conditions,), (2, pulls), (options,)
     placed = []
     for values, lead in zip(arrays, leads, strict=True):

@@ -20,6 +20,7 @@ from meanfield.kernels.option_terms import (
     AFTER_MISSING,
     FEW,
     FIRST,
+    HABIT,
     LATER,
     SATURATION,
     STRANGER,
@@ -50,6 +51,9 @@ def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms
     opening = [f"{one}*{FIRST}" for one in to]
     add(_MAIN, [*opening, *to, "stay", "share"])
     add(_MODEST, ["first_answer"])
+    # An agent's lasting preferences show in all that it has said. Until its fourth answer, the
+    # first and the last are all of that.
+    add(_MODEST, [HABIT] * (len(panel.said) > 3))
     # In some chats even first answers follow earlier speakers. Only runs that share their question
     # can tell that from the question's own effect.
     are_repeated = panel.agents["run"].nunique() >= 2 * len(panel.questions)
