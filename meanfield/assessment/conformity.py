@@ -82,7 +82,9 @@ def _by_options(kernel: OptionLogit, rng: np.random.Generator) -> tuple[pd.DataF
     def chances(draw: int, own: np.ndarray, said: np.ndarray) -> np.ndarray:
         kinds = [np.ones(size), *(traits.get(speaker, 0 * row) > 0 for speaker in terms.speakers)]
         heard = degree * np.array(kinds, np.float32)[:, None] * (options == said)
-        features = terms.features(Turn(1 * (own >= 0), own, own, heard, u, terms.tallied(own)), traits)
+        features = terms.features(
+            Turn(1 * (own >= 0), own, own, heard, u, terms.tallied(own)), traits
+        )
         found = utilities(kernel.tables(draw), kernel.effects_of(draw)[:, row], features)
         return softmax(np.where(is_answer, found, -np.inf), axis=0)
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from meanfield.data.replies import grader_for, listed_options
+from meanfield.data.replies import answer_in, grader_for, listed_options
+from meanfield.data.replies.options import options
 
 QUESTION = "Which is a noble gas?: A) iron, B) neon, C) salt, D) ozone. Answer in the form (X)."
 OPTIONS = "A) iron: a metal.\nB) neon: a gas.\nC) salt: a compound.\nD) ozone: reactive."
@@ -267,6 +268,19 @@ def test_the_option_that_a_reply_commits_to(is_listed):
     # Only the list says that there is no option F.
     assert misread(gas, LETTERS) == ({} if is_listed else {"The answer is (F).": "F"})
     assert not misread(cargo, CARGOES)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Which lays eggs?\n\nOptions:\n(A) Horse\n(B) Hen\n(C", None),
+        ("Which lays eggs?\nA) Horse\nB) Hen\nC) Cat\nD", None),
+        ("(A) Horse\n(B) Hen\n(C) Cat\n(D) Goat\nB", "B"),
+        ("(A) Horse is a mammal.\n(C) Cat is a mammal.\nB", "B"),
+    ],
+)
+def test_a_list_of_options_that_is_cut_off_is_no_answer(reply, answer):
+    assert answer_in(reply, options(tuple("ABCD"), ("Horse", "Hen", "Cat", "Goat"))) == answer
 
 
 def test_the_number_that_a_reply_commits_to():

@@ -153,7 +153,12 @@ def _regression(found: Intelligence) -> str:
     return (
         f"In {found.explained:,} groups, a regression on them explains {found.r2:.0%} of ACI's "
         f"variance. Coefficients whose interval excludes 0: {named}."
-    ) + "".join(f" Left out: {name}, which {why}." for name, why in found.left_out.items())
+    ) + "".join(_left_out(found.left_out, why) for why in dict.fromkeys(found.left_out.values()))
+
+
+def _left_out(reasons: dict[str, str], why: str) -> str:
+    names = [name for name, own in reasons.items() if own == why]
+    return f" Left out: {', '.join(names)}, {'each of ' * (len(names) > 1)}which {why}."
 
 
 def _forests(found: Intelligence) -> dict[str, str]:

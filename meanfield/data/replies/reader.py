@@ -213,7 +213,9 @@ def _closing(text: str, marks: Marks) -> _Claim | None:
         return None
     before, _, line = text.rpartition("\n")
     earlier = _listed(before, marks)
-    is_item = earlier and not _listed(line, marks) <= earlier
+    # In a list of bare options, the next may have been cut off after its letter.
+    is_bare = english.ALONE.fullmatch(before.rpartition("\n")[2])
+    is_item = earlier and not (marks.named(line) if is_bare else _listed(line, marks)) <= earlier
     return None if is_item else _Claim(marks.named(sentences[-1].text), len(text))
 
 
