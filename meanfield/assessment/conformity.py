@@ -22,7 +22,7 @@ from meanfield.dynamics.process.options import picked
 from meanfield.inference.fit import fit
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.ensemble import Ensemble, bootstrap
-from meanfield.kernels.option_terms import SATURATION, Turn, utilities
+from meanfield.kernels.option_terms import SATURATION, Turn
 from meanfield.kernels.options import DRAWS, OptionLogit
 
 EVERYONE = "all"
@@ -85,7 +85,7 @@ def _by_options(kernel: OptionLogit, rng: np.random.Generator) -> tuple[pd.DataF
         features = terms.features(
             Turn(1 * (own >= 0), own, own, heard, u, terms.tallied(own)), traits
         )
-        found = utilities(kernel.tables(draw), kernel.effects_of(draw)[:, row], features)
+        found = kernel.utilities(draw, row, features)
         return softmax(np.where(is_answer, found, -np.inf), axis=0)
 
     rises, nobody, each = [], np.full(size, -1), np.arange(size)

@@ -18,7 +18,7 @@ from meanfield.kernels.ensemble import bootstrap
 from meanfield.kernels.options import DRAWS, OptionLogit
 from meanfield.stats.orders import shuffled
 
-_MANY_QUESTIONS = 8
+_MANY_QUESTIONS, _AT_ONCE = 8, 2**15
 
 
 class OptionRuns:
@@ -60,23 +60,29 @@ class OptionRuns:
     def __call__(self, design: Design | None = None) -> Int[np.ndarray, "draw 2 run time option"]:
         """How many of those who count give each option."""
         wirings = [design.wiring] if design else [one.graph.wiring for one in self._scenarios]
-        copies = RunCopies.of(wirings, 2 * self._copies, self._scenarios[0].clock)
+        # Small runs cost more in calls than in arithmetic, so several draws are run together.
+        agents = 2 * self._copies * len(self._agents.is_eligible)
+        together = min(2 ** int(np.log2(max(_AT_ONCE / agents, 1))), DRAWS)
+        copies = RunCopies.of(wirings, together * 2 * self._copies, self._scenarios[0].clock)
         with threads_for(0):
-            streams = enumerate(np.random.default_rng(self._seed).spawn(DRAWS))
-            counts = np.array([self._counts(copies, design, *stream) for stream in streams])
+            streams = np.random.default_rng(self._seed).spawn(DRAWS // together)
+            each = zip(np.arange(DRAWS).reshape(-1, together).tolist(), streams, strict=True)
+            counts = np.array([self._counts(copies, design, *own) for own in each])
         return counts.reshape(DRAWS, 2, -1, *counts.shape[2:])
 
     def _counts(
-        self, copies: RunCopies, design: Design | None, draw: int, rng: np.random.Generator
+        self, copies: RunCopies, design: Design | None, draws: list[int], rng: np.random.Generator
     ) -> Int[np.ndarray, "run time option"]:
         runs, size = copies.run[-1] + 1, len(self._options.options)
-        # Each half of the runs spreads evenly from the hardest questions to the easiest.
-        ranks = rng.permuted((np.arange(runs // 2) + rng.random((2, 1))) / (runs // 2), axis=1)
-        question = self._agents.questions(draw, self._weights[draw], ranks.ravel())
+        # Each half of a draw's runs spreads evenly from the hardest questions to the easiest.
+        half = runs // (2 * len(draws))
+        ranks = rng.permuted((np.arange(half) + rng.random((len(draws), 2, 1))) / half, axis=2)
+        each = zip(draws, self._weights[draws], ranks.reshape(len(draws), -1), strict=True)
+        question = np.concatenate([self._agents.questions(*own) for own in each])
         is_changed = self._changed(design, copies.agent, rng)
         agents, is_counted = self._agents.in_runs(copies, question, rng.spawn(1)[0], is_changed)
         steps = rounds(
-            self._options, draw, agents, self._control(design), rng, self._scenarios[0].elapsed
+            self._options, draws, agents, self._control(design), rng, self._scenarios[0].elapsed
         )
         tallies = [
             np.bincount((copies.run * size + said)[is_counted], minlength=runs * size).astype(
@@ -92,7 +98,9 @@ class OptionRuns:
         is_eligible = self._agents.is_eligible
         if design is None or len(is_eligible) == len(self._agents.held):
             return False
-        order = shuffled(is_eligible, (2 * self._copies, len(is_eligible)), rng).ravel()
+        order = shuffled(
+            is_eligible, (len(agent) // len(is_eligible), len(is_eligible)), rng
+        ).ravel()
         return np.isin(agent, design.picked) | (order < design.at_random)
 
     def _control(self, design: Design | None) -> Callable[[int], np.ndarray]:

@@ -11,7 +11,7 @@ from operator import add, mul
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from meanfield.data.logs.panel import MISSING, Networks
 from meanfield.kernels.steps import step
@@ -55,22 +55,32 @@ class Features(NamedTuple):
     """What the coefficients multiply.
 
     Attributes:
-        speakers: How many the agent hears, and how many it usually does, for each pull of a share.
-            Other pulls have 1 and 1.
+        speakers: How many the agent hears, and how many it usually does.
+        is_share: Whether each pull is of a share, and so saturates.
     """
 
+    is_share: Bool[Numbers, " pull"]
     pulls: Float[Numbers, "pull option *decision"]
     conditions: Float[Numbers, "condition *decision"]
-    speakers: Float[Numbers, "2 pull *decision"]
+    speakers: Float[Numbers, "2 *decision"]
 
 
 class Tables(NamedTuple):
-    """Coefficients, by what they multiply."""
+    """Coefficients, by what they multiply. Only the first three pulls can differ by option."""
 
     intercepts: Float[Numbers, "option condition"]
     pulls: Float[Numbers, "pull condition"]
-    pulls_to: Float[Numbers, "pull option"]
+    pulls_to: Float[Numbers, "3 option"]
     saturation: Float[Numbers, " 1"]
+
+
+class Weights(NamedTuple):
+    """`Tables` for each decision, with its conditions multiplied in."""
+
+    intercepts: Float[Numbers, "option *decision"]
+    pulls: Float[Numbers, "pull *decision"]
+    pulls_to: Float[Numbers, "3 option *#decision"]
+    saturation: Float[Numbers, "1 *#decision"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +114,10 @@ class OptionTerms:
         return [*dict.fromkeys([*PULLS, *(pull for pull, _, _ in self.parts if pull)])]
 
     @cached_property
+    def is_share(self) -> Bool[np.ndarray, " pull"]:
+        return np.array([pull.startswith("share") for pull in self.pulls])
+
+    @cached_property
     def speakers(self) -> list[str]:
         """The kinds of speaker that have a weight of their own, such as `model=large`."""
         return [*dict.fromkeys(pull.partition("[")[2][:-1] for pull in self.pulls[len(PULLS) :])]
@@ -125,7 +139,7 @@ class OptionTerms:
         """Where each term's coefficient goes: tables of 0 and 1, with a last axis for the terms."""
         pulls = self.pulls
         o, p, c = len(self.options), len(pulls), len(self.conditions)
-        tables = Tables(*(np.zeros((*s, len(self.names))) for s in ((o, c), (p, c), (p, o), (1,))))
+        tables = Tables(*(np.zeros((*s, len(self.names))) for s in ((o, c), (p, c), (3, o), (1,))))
         for term, (pull, to, own) in enumerate(self.parts):
             is_to, condition = np.array(self.options) == to, self.conditions.index(own)
             if self.names[term] == SATURATION:
@@ -179,28 +193,26 @@ class OptionTerms:
             reduce(mul, [numbers[f] for f in own], numbers[FIRST] == (FIRST in own))
             for own in self.conditions
         ]
-        both = np.broadcast_arrays(np.maximum(degree, 1), self.units[SATURATION][0])
-        is_share = np.array([pull.startswith("share") for pull in self.pulls])[:, None]
-        speakers = np.where(is_share, np.array(both)[:, None], 1)
-        return Features(*(np.asarray(x, np.float32) for x in (pulls, conditions, speakers)))
+        speakers = np.broadcast_arrays(np.maximum(degree, 1), self.units[SATURATION][0])
+        numeric = (np.asarray(x, np.float32) for x in (pulls, conditions, speakers))
+        return Features(self.is_share, *numeric)
 
 
 def utilities(
-    tables: Tables, effects: Float[Numbers, "effect *#decision"], features: Features
+    weights: Weights, effects: Float[Numbers, "effect *#decision"], features: Features
 ) -> Float[Numbers, "option *decision"]:
     """Σ coefficient × term, plus the question's effects.
 
     Those are on `stay`, on `share`, on each option as a first answer, and on each in a move.
     """
-    xp, (pulls, conditions, (heard, usual)) = library(tables, effects), features
+    xp, (is_share, pulls, conditions, (heard, usual)) = library(weights, effects), features
     stay, share, (first, moved) = effects[0], effects[1], xp.split(effects[2:], 2)
-    c = xp.exp(tables.saturation[0].clip(-20, 20))
-    strengths = (1 + c / usual) / (1 + c / heard)
-    slopes = xp.tensordot(tables.pulls, conditions, 1)
-    by_option = tables.pulls_to.reshape(*tables.pulls_to.shape, *[1] * (conditions.ndim - 1))
-    by_question = [stay, share, *[0] * (len(pulls) - 2)]
-    each = zip(pulls, strengths, slopes, by_question, by_option, strict=True)
-    moves = conditions[0]
-    pulled = [pull * strength * (a + moves * (b + own)) for pull, strength, a, b, own in each]
-    intercepts = xp.tensordot(tables.intercepts, conditions, 1)
-    return reduce(add, pulled, intercepts + first + moves * (moved - first))
+    c = xp.exp(weights.saturation[0].clip(-20, 20))
+    moves, strength = conditions[0], (1 + c / usual) / (1 + c / heard)
+    slopes = [weights.pulls[0] + moves * stay, weights.pulls[1] + moves * share, *weights.pulls[2:]]
+    # Pull by pull, since XLA takes ten times as long over a product with all of them at once.
+    each = zip(pulls, slopes, is_share, strict=True)
+    pulled = [pull * (slope * xp.where(own, strength, 1)) for pull, slope, own in each]
+    to = weights.pulls_to
+    by_option = to[0] * pulls[0] + to[1] * pulls[1] * strength + to[2] * pulls[2]
+    return reduce(add, pulled, weights.intercepts + first + moves * (moved - first + by_option))

@@ -2,17 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
-from scipy.special import softmax
+from jaxtyping import Bool, Float, Int
+from scipy.special import logsumexp, softmax
 
 from meanfield.data.errors import InputError
 from meanfield.data.logs.panel import MISSING
 from meanfield.data.tables.cells import label
-from meanfield.kernels.option_terms import RULED_OUT, OptionTerms, Tables, Turn, utilities
+from meanfield.kernels.option_terms import (
+    RULED_OUT,
+    Features,
+    OptionTerms,
+    Tables,
+    Turn,
+    Weights,
+    utilities,
+)
 from meanfield.kernels.terms import numeric_traits
 
 DRAWS = 32
@@ -77,22 +86,42 @@ class OptionLogit:
         columns = {"estimate": self.draws.mean(0), "std_error": self.draws.std(0, ddof=1)}
         return pd.DataFrame(columns, pd.Index(self.terms.names, name="term"))
 
-    def tables(self, draw: int) -> Tables:
-        return Tables(*((x @ self.draws[draw]).astype(np.float32) for x in self.terms.places))
+    def utilities(
+        self,
+        draw: Int[np.ndarray, " decision"] | int,
+        question: Int[np.ndarray, " decision"],
+        features: Features,
+    ) -> Float[np.ndarray, "option decision"]:
+        """Under each decision's draw. Those of one draw must stand together."""
+        draw = np.broadcast_to(draw, question.shape)
+        firsts, tables = np.flatnonzero(np.diff(draw, prepend=-1)), self._tables
+        each = [*zip(draw[firsts], np.split(features.conditions, firsts[1:], 1), strict=True)]
+        linear = [np.hstack([table[..., d] @ own for d, own in each]) for table in tables[:2]]
+        weights = Weights(*linear, *(table.take(draw, -1) for table in tables[2:]))
+        effects = self._effects.reshape(len(self._effects), -1)
+        return utilities(weights, effects.take(draw * len(self.offered) + question, 1), features)
 
     def factors(self, traits: pd.DataFrame) -> dict[str, np.ndarray]:
         """The factors that read these columns, as numbers. They are NaN where a cell is blank."""
         return trait_factors(self.terms, traits)
 
-    def effects_of(self, draw: int) -> Float[np.ndarray, "effect question"]:
+    @cached_property
+    def by_ease(self) -> Int[np.ndarray, "draw question"]:
+        """The questions, in rising order of the odds that a first answer is the first option."""
+        first = self._effects[2 : 2 + len(self.options)]
+        return np.argsort(first[0] - logsumexp(first[1:], 0))
+
+    @cached_property
+    def _tables(self) -> Tables:
+        """With a last axis for the draws."""
+        return Tables(*((x @ self.draws.T).astype(np.float32) for x in self.terms.places))
+
+    @cached_property
+    def _effects(self) -> Float[np.ndarray, "effect draw question"]:
         """With the options that a question lacks ruled out."""
         barred = np.pad(np.tile(~self.offered, 2), ((0, 0), (2, 0)))
-        return np.where(barred, RULED_OUT, self.effects[draw]).T.astype(np.float32)
-
-    def ease(self, draw: int) -> Float[np.ndarray, " question"]:
-        """About the log odds that each question's first answer is the first option."""
-        first = self.effects_of(draw)[2 : 2 + len(self.options)]
-        return first[0] - np.logaddexp.reduce(first[1:])
+        effects = np.where(barred, RULED_OUT, self.effects)
+        return np.ascontiguousarray(np.moveaxis(effects, -1, 0), np.float32)
 
     def for_question(self, question: object) -> Self | None:
         """That of one question, or None if it has no such question. With None, that of all."""
@@ -109,7 +138,7 @@ class OptionLogit:
         nobody = np.full(size, -1)
         turn = Turn(nobody + 1, nobody, nobody, heard, np.full(size, u), self.terms.tallied(nobody))
         features, is_of = self.terms.features(turn, traits), np.equal.outer([*counts], self.options)
-        found = [utilities(self.tables(d), self.effects_of(d), features) for d in range(DRAWS)]
+        found = [self.utilities(d, np.arange(size), features) for d in range(DRAWS)]
         chances = is_of @ softmax(np.array(found, float), axis=1)
         logs = [*counts.values()] @ np.log(chances / chances.sum(1, keepdims=True) + 1e-300)
         return replace(self, evidence=softmax(logs, axis=1) + 1e-300)

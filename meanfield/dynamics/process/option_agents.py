@@ -158,7 +158,7 @@ class ScenarioAgents:
         self, draw: int, weights: Float[np.ndarray, " question"], ranks: Float[np.ndarray, " run"]
     ) -> Int[np.ndarray, " run"]:
         """Those at some quantiles, from the hardest to the easiest."""
-        order = np.argsort(self.kernel.ease(draw))
+        order = self.kernel.by_ease[draw]
         if self.kernel.question is not None:
             # A kind of run that was never asked it has its other questions instead.
             weights = weights * (

@@ -39,7 +39,7 @@ def option_tallies(
         asked = known.questions(draw, np.ones(len(kernel.questions)), rng.uniform(low, high, size))
         agents = known.in_runs(RunCopies.of([wiring], size, scenario.clock), asked, rng)[0]
         control = u_of_rounds(scenario.u if callable(scenario.u) else lambda _: u)
-        steps = answers_at(rounds(kernel, draw, agents, control, rng, scenario.elapsed), times)
+        steps = answers_at(rounds(kernel, [draw], agents, control, rng, scenario.elapsed), times)
         found = [counted(is_of[said.reshape(size, -1)]) for said in steps]
         tallies = jax.tree.map(lambda *x: np.stack(x, 1), *found)
         return tallies._replace(sound=np.ones(size, bool))

@@ -15,7 +15,7 @@ from meanfield.data.tables.codes import groups
 from meanfield.dynamics.arguments import as_numbers
 from meanfield.dynamics.controls import control_at
 from meanfield.kernels.choice import probabilities
-from meanfield.kernels.option_terms import Turn, utilities
+from meanfield.kernels.option_terms import Turn
 from meanfield.kernels.options import OptionLogit
 from meanfield.kernels.tracing import Numbers
 
@@ -43,7 +43,7 @@ class RunAgents(NamedTuple):
 
 def rounds(
     kernel: OptionLogit,
-    draw: int,
+    draws: Sequence[int],
     agents: RunAgents,
     u: Callable[[int], float | np.ndarray],
     rng: np.random.Generator,
@@ -51,13 +51,14 @@ def rounds(
 ) -> Iterator[Int[np.ndarray, " agent"]]:
     """Each agent's option in round 0, 1, 2 and so on. `u` is asked for the u of each.
 
+    The agents are in as many equal parts as there are `draws`, and each part follows its own.
     `elapsed` rounds were made before a given start, which stands for the answers in them.
     """
     terms, size = kernel.terms, len(agents.held)
     traits = {**agents.traits, "stubborn": agents.held >= 0}
-    tables, effects = kernel.tables(draw), kernel.effects_of(draw)
+    draw = np.repeat(draws, size // len(draws))
     (said, first), held = np.full((2, size), -1), agents.held
-    kind, everyone = groups([agents.question, *traits.values()])[0], np.arange(size)
+    kind, everyone = groups([draw, agents.question, *traits.values()])[0], np.arange(size)
     given = terms.tallied(said)
     for t in count():
         times, control = np.full(size, t and t + elapsed), np.broadcast_to(u(t), size)
@@ -71,7 +72,7 @@ def rounds(
             some = everyone[who][examples]
             own = {name: x[some] for name, x in traits.items()}
             features = terms.features(Turn(*(x[..., some] for x in turn)), own)
-            found = utilities(tables, effects[:, agents.question[some]], features)
+            found = kernel.utilities(draw[some], agents.question[some], features)
             chances = probabilities(found).take(cell, axis=1)
             if t == 0 and agents.start is not None:
                 is_alike, floored = np.equal.outer(kernel.options, kernel.options), chances + 1e-30

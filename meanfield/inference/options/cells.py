@@ -10,7 +10,7 @@ from meanfield.data.logs.panel import MISSING, AnswerPanel
 from meanfield.data.tables.codes import groups
 from meanfield.inference.options.model import CellBlocks, OptionData
 from meanfield.inference.options.sampling import AT_ONCE
-from meanfield.kernels.option_terms import RULED_OUT, OptionTerms, Tables, Turn
+from meanfield.kernels.option_terms import PULLS, RULED_OUT, OptionTerms, Tables, Turn
 from meanfield.kernels.tracing import Numbers
 
 _BLOCK = 8
@@ -61,7 +61,7 @@ def collapse(
     rows = kept[examples]
     own = {name: values[who[rows]] for name, values in traits.items()}
     features = terms.features(Turn(*(x[..., rows] for x in turn)), own)
-    return _in_blocks([*map(np.asarray, features), chosen], question[who[rows]], offered)
+    return _in_blocks([*map(np.asarray, features[1:]), chosen], question[who[rows]], offered)
 
 
 def option_data(
@@ -72,13 +72,14 @@ def option_data(
     loadings, priors = _loadings(terms.options, options)
     size = rounded_up(len(scales) + len(priors), 48)
     spare = size - len(scales) - len(priors)
-    shapes = (options, conditions, size), (pulls, conditions, size), (pulls, options, size)
+    shapes = (options, conditions, size), (pulls, conditions, size), (3, options, size)
     centre = np.concatenate([0 * scales, priors[:, 0], np.zeros(spare)])
     scale = np.concatenate([scales, priors[:, 1] * (_KNOWN if are_few else 1), np.ones(spare)])
     loadings = np.pad(loadings, ((0, 0), (0, 0), (len(scales), spare)))
     arrays = (x.astype(np.float32) for x in (loadings, centre, scale))
     places = (table @ ties for table in terms.places)
-    return OptionData(blocks, Tables(*map(_padded, places, (*shapes, (1, size)))), *arrays)
+    tables = Tables(*map(_padded, places, (*shapes, (1, size))))
+    return OptionData(blocks, _padded(terms.is_share, (pulls,)) > 0, tables, *arrays)
 
 
 def rounded_up(size: int, least: int, ratio: float = 2.0) -> int:
@@ -97,8 +98,9 @@ def _in_blocks(arrays: list[np.ndarray], question: np.ndarray, offered: np.ndarr
     shift = _BLOCK * (lengths.cumsum() - lengths) - (sizes.cumsum() - sizes)
     block, slot = np.divmod(np.arange(len(order)) + shift[question[order]], _BLOCK)
     count, options = rounded_up(lengths.sum(), AT_ONCE, 2**0.5), rounded_up(offered.shape[1], 3)
-    pulls, conditions = rounded_up(len(arrays[0]), 11), rounded_up(len(arrays[1]), 8)
-    leads = (pulls, options), (conditions,), (2, pulls), (options,)
+    pulls = len(PULLS) if len(arrays[0]) == len(PULLS) else rounded_up(len(arrays[0]), 11)
+    conditions = rounded_up(len(arrays[1]), 8)
+    leads = (pulls, options), (conditions,), (2,), (options,)
     placed = []
     for values, lead in zip(arrays, leads, strict=True):
         placed.append(np.zeros((*lead, _BLOCK, count), np.float32))

@@ -43,7 +43,8 @@ def self_check(
     stages = networks.stages(panel.clock)
     simulated = RunAgents(networks, stages, question[who], own, held, is_absent=said < 0)
     again = [
-        [*islice(rounds(kernel, d, simulated, u.__getitem__, rng), len(said))] for d in range(DRAWS)
+        [*islice(rounds(kernel, [d], simulated, u.__getitem__, rng), len(said))]
+        for d in range(DRAWS)
     ]
 
     about = panel.agents.iloc[who][traits.of_runs].assign(

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from numpyro.distributions import Normal, StudentT
 
 from meanfield.inference.likelihood import loglik
-from meanfield.kernels.option_terms import Features, Tables, utilities
+from meanfield.kernels.option_terms import Features, Tables, Weights, utilities
 
 TAILS = 4.0
 """The degrees of freedom of every parameter's prior."""
@@ -20,7 +20,7 @@ class CellBlocks(NamedTuple):
 
     pulls: Float[np.ndarray, "pull option cell block"]
     conditions: Float[np.ndarray, "condition cell block"]
-    speakers: Float[np.ndarray, "2 pull cell block"]
+    speakers: Float[np.ndarray, "2 cell block"]
     barred: Float[np.ndarray, "option 1 block"]
     chosen: Float[np.ndarray, "option cell block"]
     question: Int[np.ndarray, " block"]
@@ -30,6 +30,7 @@ class OptionData(NamedTuple):
     """What the model is given. Its parameters are the terms' coefficients, and the loadings.
 
     Attributes:
+        is_share: As in `Features`.
         places: Where each parameter goes among the coefficients.
         loadings: Where each goes among the weights of a question's standard normal numbers: each
             effect's own, and for a move, that of the same option as a first answer.
@@ -37,6 +38,7 @@ class OptionData(NamedTuple):
     """
 
     blocks: CellBlocks
+    is_share: Bool[np.ndarray, " pull"]
     places: Tables
     loadings: Float[np.ndarray, "2 effect parameter"]
     centre: Float[np.ndarray, " parameter"]
@@ -45,24 +47,28 @@ class OptionData(NamedTuple):
 
 def model(data: OptionData, questions: int) -> None:
     parameters = numpyro.sample("parameters", StudentT(TAILS, data.centre, data.scale))
-    normal = numpyro.sample("normal", Normal().expand([data.loadings.shape[1], questions]))
-    found = utilities_of(data, parameters, normal[:, data.blocks.question])
+    normal = numpyro.sample("normal", Normal().expand([questions, data.loadings.shape[1]]))
+    effects = effects_of(data, parameters, normal)[:, data.blocks.question]
+    found = utilities_of(data, parameters, effects)
     numpyro.factor("answers", loglik(found, data.blocks.chosen).sum())
 
 
 def effects_of(
     data: OptionData,
     parameters: Float[Array, " parameter"],
-    normal: Float[Array, "effect question"],
+    normal: Float[Array, "question effect"],
 ) -> Float[Array, "effect question"]:
     """A move's effects are partly the first answer's and partly their own, so both are learnt."""
     own, shared = (data.loadings @ parameters)[..., None]
-    return own * normal + shared * jnp.roll(normal, len(data.blocks.barred), 0)
+    return own * normal.T + shared * jnp.roll(normal.T, len(data.blocks.barred), 0)
 
 
 def utilities_of(
-    data: OptionData, parameters: Float[Array, " parameter"], normal: Float[Array, "effect block"]
+    data: OptionData, parameters: Float[Array, " parameter"], effects: Float[Array, "effect block"]
 ) -> Float[Array, "option cell block"]:
     blocks, tables = data.blocks, Tables(*(places @ parameters for places in data.places))
-    effects = effects_of(data, parameters, normal)[:, None]
-    return utilities(tables, effects, Features(*blocks[:3])) + blocks.barred
+    linear = (jnp.tensordot(table, blocks.conditions, 1) for table in tables[:2])
+    weights = Weights(*linear, *(table[..., None, None] for table in tables[2:]))
+    return (
+        utilities(weights, effects[:, None], Features(data.is_share, *blocks[:3])) + blocks.barred
+    )

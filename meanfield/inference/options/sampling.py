@@ -4,6 +4,7 @@ Given the parameters, questions are independent. So the information is an arrow:
 corner, and a block for each question, which cost little to factor.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from numpyro.infer.hmc import hmc
-from numpyro.infer.util import log_density
+from numpyro.infer.util import ParamInfo, log_density
 
 from meanfield.inference.options.model import (
     TAILS,
@@ -36,7 +37,7 @@ AT_ONCE = 128
 
 class _Position(NamedTuple):
     parameters: Float[Numbers, " parameter"]
-    normal: Float[Numbers, "effect question"]
+    normal: Float[Numbers, "question effect"]
 
 
 class _Coordinates(NamedTuple):
@@ -44,12 +45,12 @@ class _Coordinates(NamedTuple):
 
     origin: _Position
     root: Float[np.ndarray, "parameter parameter"]
-    follow: Float[np.ndarray, "effect question parameter"]
-    roots: Float[np.ndarray, "effect effect question"]
+    follow: Float[np.ndarray, "question effect parameter"]
+    roots: Float[np.ndarray, "question effect effect"]
 
     def point(self, round_: _Position) -> _Position:
         change = self.root @ round_.parameters
-        own = self.follow @ change + (self.roots * round_.normal).sum(1)
+        own = self.follow @ change + jnp.einsum("qef,qf->qe", self.roots, round_.normal)
         return _Position(self.origin.parameters + change, self.origin.normal + own)
 
 
@@ -66,11 +67,13 @@ def sample(
 
 
 def _chain(data: OptionData, questions: int, rng: np.random.Generator) -> Iterator[_Position]:
-    point = _Position(data.centre, np.zeros((data.loadings.shape[1], questions), np.float32))
+    point = _Position(data.centre, np.zeros((questions, data.loadings.shape[1]), np.float32))
     step, zero = 0.1, jax.tree.map(lambda x: np.zeros(x.shape, np.float32), point)
     information, whole = None, data
     # Until the questions' numbers have found their places, the loadings would wander through 0.
-    held = data._replace(scale=np.where(np.any(data.loadings, (0, 1)), 1e-3, data.scale))
+    held = data._replace(
+        scale=np.where(np.any(np.asarray(data.loadings), (0, 1)), 1e-3, data.scale)
+    )
     for steps in (*_WARMUP, DRAWS * _THINNING):
         data = held if steps == _WARMUP[0] else whole
         # The curvature at one draw is noisy, and that at the start is far off.
@@ -79,16 +82,21 @@ def _chain(data: OptionData, questions: int, rng: np.random.Generator) -> Iterat
         information = (
             jax.tree.map(lambda a, b: (a + b) / 2, information, here) if is_settled else here
         )
-        coordinates, position = jax.device_put(_whitening(data, point, *information)), zero
+        coordinates = jax.device_put(_whitening(data, point, *information))
+        # A step of no length, from an energy that any beats, finds the energy and its gradient.
+        state = _advance(data, coordinates, ParamInfo(zero, np.float32("inf"), zero), 1e-30, 1, 0)[
+            0
+        ]
         for done in range(steps):
             # Steps of one size could fall in with an orbit.
-            size = step * rng.uniform(0.7, 1.2)
-            leaps = min(np.ceil(_LENGTH / step), _MOST_LEAPS)
-            position, point, accepted = _advance(
-                data, coordinates, position, size, size * (leaps - 0.5), rng.integers(2**31)
+            size, leaps = step * rng.uniform(0.7, 1.2), min(math.ceil(_LENGTH / step), _MOST_LEAPS)
+            state, point, accepted = _advance(
+                data, coordinates, state, size, leaps, int(rng.integers(2**31))
             )
             if steps in _WARMUP or done < _WARMUP[0]:
-                step *= np.exp((np.nan_to_num(float(accepted)) - _ACCEPTANCE) * 2 / (2 + done**0.5))
+                step *= math.exp(
+                    (np.nan_to_num(float(accepted)) - _ACCEPTANCE) * 2 / (2 + done**0.5)
+                )
             if steps not in _WARMUP:
                 yield point
 
@@ -97,22 +105,23 @@ def _chain(data: OptionData, questions: int, rng: np.random.Generator) -> Iterat
 def _advance(
     data: OptionData,
     coordinates: _Coordinates,
-    position: _Position,
+    here: ParamInfo,
     step: float,
-    length: float,
+    leaps: int,
     seed: int,
-) -> tuple[_Position, _Position, Array]:
+) -> tuple[ParamInfo, _Position, Array]:
     def energy(position: _Position) -> Array:
         point = coordinates.point(position)
-        return -log_density(model, (data, point.normal.shape[1]), {}, point._asdict())[0]
+        return -log_density(model, (data, len(point.normal)), {}, point._asdict())[0]
 
     start, advance = hmc(energy, algo="HMC")
     fixed = {"adapt_step_size": False, "adapt_mass_matrix": False}
     key = jax.random.key(seed, impl="unsafe_rbg")
     state = advance(
-        start(position, 0, step_size=step, trajectory_length=length, rng_key=key, **fixed)
+        start(here, 0, step_size=step, trajectory_length=step * (leaps - 0.5), rng_key=key, **fixed)
     )
-    return state.z, coordinates.point(state.z), state.accept_prob
+    there = ParamInfo(state.z, state.potential_energy, state.z_grad)
+    return there, coordinates.point(state.z), state.accept_prob
 
 
 _effects_of = jax.jit(effects_of)
@@ -120,16 +129,16 @@ _effects_of = jax.jit(effects_of)
 
 def _information(data: OptionData, point: _Position) -> tuple[np.ndarray, np.ndarray]:
     """The likelihood's: between the parameters, and of each question's numbers with all."""
-    blocks, (effects, questions) = jax.device_get(data.blocks), point.normal.shape
+    blocks, (questions, effects) = jax.device_get(data.blocks), point.normal.shape
     normal, size = np.asarray(point.normal), len(point.parameters)
     corner, rows = np.zeros((size, size)), np.zeros((questions, effects, size + effects))
     for start in range(0, len(blocks.question), AT_ONCE):
         some = CellBlocks(*(x[..., start : start + AT_ONCE] for x in blocks))
         if some.chosen.any():
             found = _gauss_newton(
-                data._replace(blocks=some), point.parameters, normal[:, some.question]
+                data._replace(blocks=some), point.parameters, normal[some.question]
             )
-            corner += found[0]
+            corner += np.asarray(found[0])
             np.add.at(rows, some.question, np.asarray(found[1]))
     return corner, rows
 
@@ -139,14 +148,16 @@ def _gauss_newton(data: OptionData, parameters: Array, normal: Array) -> tuple[A
     def found(change: Array) -> Array:
         # No two questions share a cell, so one change to all of them gives each one's derivative.
         own, shared = jnp.split(change, [len(parameters)])
-        return utilities_of(data, parameters + own, normal + shared[:, None])
+        moved = parameters + own
+        return utilities_of(data, moved, effects_of(data, moved, normal + shared))
 
-    zero = jnp.zeros(len(parameters) + len(normal))
-    slopes, chances = jax.jacfwd(found)(zero), probabilities(found(zero))[..., None]
-    weights = jnp.sqrt(chances * data.blocks.chosen.sum(0)[..., None])
-    roots = ((slopes - (chances * slopes).sum(0)) * weights).reshape(-1, *slopes.shape[2:])
-    own, shared = jnp.split(roots, [len(parameters)], -1)
-    return jnp.einsum("rbp,rbq->pq", own, own), jnp.einsum("rbe,rbp->bep", shared, roots)
+    size = len(parameters)
+    here, along = jax.linearize(found, jnp.zeros(size + normal.shape[1]))
+    slopes, chances = jax.vmap(along)(jnp.eye(size + normal.shape[1])), probabilities(here)
+    mean = sum(slopes[:, i, None] * chance for i, chance in enumerate(chances))
+    roots = (slopes - mean) * jnp.sqrt(chances * data.blocks.chosen.sum(0))
+    own = roots[:size].reshape(size, -1)
+    return own @ own.T, jnp.einsum("eocb,pocb->bep", roots[size:], roots)
 
 
 def _whitening(
@@ -160,5 +171,6 @@ def _whitening(
     # Round-off in a large corner could otherwise outweigh a weak prior.
     marginal = (vectors * values.clip(0)) @ vectors.T + prior
     root = np.linalg.inv(np.linalg.cholesky(marginal)).T
-    matrices = root, follow.transpose(1, 0, 2), roots.transpose(1, 2, 0)
-    return _Coordinates(point, *(np.ascontiguousarray(x, np.float32) for x in matrices))
+    return _Coordinates(
+        point, *(np.ascontiguousarray(x, np.float32) for x in (root, follow, roots))
+    )
