@@ -8,8 +8,8 @@ from jaxtyping import Bool, Int
 
 from meanfield.data.logs.panel import MISSING, AnswerPanel
 from meanfield.data.tables.codes import groups
+from meanfield.inference.options.coordinates import AT_ONCE
 from meanfield.inference.options.model import CellBlocks, OptionData
-from meanfield.inference.options.sampling import AT_ONCE
 from meanfield.kernels.option_terms import PULLS, RULED_OUT, OptionTerms, Tables, Turn
 from meanfield.kernels.tracing import Numbers
 

@@ -44,6 +44,10 @@ class OptionData(NamedTuple):
     centre: Float[np.ndarray, " parameter"]
     scale: Float[np.ndarray, " parameter"]
 
+    @property
+    def is_loading(self) -> Bool[np.ndarray, " parameter"]:
+        return np.asarray(self.loadings).any((0, 1))
+
 
 def model(data: OptionData, questions: int) -> None:
     parameters = numpyro.sample("parameters", StudentT(TAILS, data.centre, data.scale))
