@@ -20,7 +20,7 @@ SHAPE = {"agents": 4, "options": 3, "rounds": 2}
 @pytest.fixture(scope="module")
 def found():
     tables = [
-        simulated(250, share=share, seed=i, **SHAPE).assign(model=model)
+        simulated(300, share=share, seed=i, **SHAPE).assign(model=model)
         for i, (model, share) in enumerate(SHARES.items())
     ]
     table = pd.concat(own.assign(run=own["model"] + own["run"].astype(str)) for own in tables)
@@ -81,7 +81,7 @@ def test_the_words_answer_for_each_model(found):
 def test_prompts_are_compared_whatever_their_text():
     prompts = {"Be **firm**.": 0.0, "* Agree.": 3.0}
     table = pd.concat(
-        simulated(250, share=share, seed=i, **SHAPE).assign(prompt=prompt)
+        simulated(300, share=share, seed=i, **SHAPE).assign(prompt=prompt)
         for i, (prompt, share) in enumerate(prompts.items())
     )
     table = table.assign(run=table["prompt"] + table["run"].astype(str)).reset_index(drop=True)
