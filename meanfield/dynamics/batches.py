@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import PyTreeDef
 from jaxtyping import Array, PyTree
 
-from meanfield.kernels.devices import chosen_device, is_on_cpu
+from meanfield.kernels.devices import chosen_device, compiler_options, is_on_cpu
 from meanfield.kernels.tracing import float64
 
 _CPU_BLOCK = 16
@@ -174,7 +174,7 @@ def _program(
         empty = jnp.empty((block, sample.rows.size))
         return _Packed(jax.lax.fori_loop(0, count[0], fill, (empty, rows[0]))[0], sample.layout)
 
-    options = _compiler_options(mesh.devices[0].platform)
+    options = compiler_options(mesh.devices[0].platform)
     if mesh.size == 1:
         return jax.jit(on_one_device, compiler_options=options)
     whole, split = PartitionSpec(), PartitionSpec("batch")
@@ -192,16 +192,6 @@ def _program(
         )(full, count, rows)
 
     return jax.jit(sharded, out_shardings=NamedSharding(mesh, whole), compiler_options=options)
-
-
-def _compiler_options(platform: str) -> dict[str, bool | int]:
-    """They halve the time to compile, and the code is no slower.
-
-    XLA refuses an option that it does not know, so they are for the version that was measured.
-    """
-    if platform != "cpu" or not jax.__version__.startswith("0.10."):
-        return {}
-    return {"xla_cpu_use_fusion_emitters": False, "xla_llvm_disable_expensive_passes": True}
 
 
 def _shared_out(work: Callable[[int], PyTree], items: range, threads: int) -> list[PyTree]:

@@ -1,7 +1,8 @@
 """Which device computes. Long chains of tiny steps stay on the CPU, even beside a GPU."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import jax
@@ -32,3 +33,23 @@ def on_cpu(wanted: bool = True) -> Iterator[None]:
             device = jax.local_devices(backend="cpu")[0]
     with jax.default_device(device):
         yield
+
+
+def compiler_options(platform: str) -> dict[str, bool | int]:
+    """They halve the time to compile, and the code is no slower.
+
+    XLA refuses an option that it does not know, so they are for the version that was measured.
+    """
+    if platform != "cpu" or not jax.__version__.startswith("0.10."):
+        return {}
+    return {"xla_cpu_use_fusion_emitters": False, "xla_llvm_disable_expensive_passes": True}
+
+
+def compiled(function: Callable[..., Any], *, static: tuple[str, ...] = ()) -> Any:
+    """`jax.jit` with those options, for the device in use. It cannot be called under another."""
+    return _compiled(function, static, "cpu" if is_on_cpu() else "other")
+
+
+@cache
+def _compiled(function: Callable[..., Any], static: tuple[str, ...], platform: str) -> Any:
+    return jax.jit(function, static_argnames=static, compiler_options=compiler_options(platform))

@@ -1,7 +1,6 @@
 """The per-agent mean field as a quick, smooth guide for a search."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,6 +16,7 @@ from meanfield.dynamics.closures.per_agent import AgentField, edge_shares
 from meanfield.dynamics.setting import BatchMember
 from meanfield.dynamics.stepping import euler
 from meanfield.forecasting.designs import Design
+from meanfield.kernels.devices import compiled
 from meanfield.kernels.tracing import float64
 from meanfield.planning.problem import Problem
 
@@ -110,14 +110,14 @@ class Surrogate:
         timing = self._steps, self._repeats, problem.until / self._steps
         with float64():
             deals = np.array(roles.deals.shares)
-            found = _gradient(*timing, changed.astype(float), field, deals, self._members)
+            gradient = compiled(_gradient, static=("steps", "checkpoint"))
+            found = gradient(*timing, changed.astype(float), field, deals, self._members)
             share, slopes, said = map(np.asarray, found)
         if not np.isfinite(share):
             raise SolverError(f"planning failed: {OVERFLOW}")
         return Gradient(float(share), np.nan_to_num(slopes), said)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _gradient(
     steps: int,
     checkpoint: bool,
