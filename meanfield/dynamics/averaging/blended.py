@@ -41,7 +41,7 @@ class Blended(AbstractRule):
         return len(self.weights)
 
     def widened(self, table: PyTree) -> PyTree:
-        return jnp.tensordot(self.weights, table, 1)
+        return [jnp.tensordot(self.weights, own, 1) for own in self.inner.widened(table)]
 
 
 def blend(

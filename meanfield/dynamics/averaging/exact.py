@@ -59,11 +59,13 @@ class Exact(AbstractRule):
         weights = xp.exp(sum((n * log_theta[i] for i, n in enumerate(self.counts)), self.log_ways))
         return xp.einsum("dmr,dr->dm", table, weights).reshape(self.seated.size, -1)[self.seat]
 
+    def widened(self, table: PyTree) -> Float[Array, "degree seat from to row"]:
+        return table.reshape(*self.seated.shape, len(self.counts), -1, table.shape[-1])
+
     def average_each(self, table: PyTree, theta: Conditional) -> Array:
         log_theta, log_ways = jnp.log(theta)[self.seated][..., None], self.log_ways[:, None, None]
         powers = (n[:, None, None] * log_theta[..., i, :] for i, n in enumerate(self.counts))
         weights = jnp.exp(sum(powers, log_ways))
-        table = table.reshape(*weights.shape[:-1], -1, weights.shape[-1])
         averages = jnp.einsum("dsaxr,dsar->dsax", table, weights)
         return averages.reshape(self.seated.size, -1)[self.seat]
 

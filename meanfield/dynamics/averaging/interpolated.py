@@ -51,7 +51,10 @@ class Interpolated(AbstractRule):
     def tabulate(
         self, chances: Array, kernel: AbstractKernel, u: ArrayLike, xp: ModuleType
     ) -> PyTree:
-        """Coefficients [class, move, basis]."""
+        """Coefficients [class and move] of the first share, and [the same, basis] of the rest.
+
+        XLA's products are many times slower if it has to cut or reshape them first.
+        """
         *earlier, _, size = self.links[-1].shape
         table = xp.moveaxis(chances, 0, -1).reshape(*earlier, size, 1, len(chances))
         for link in reversed(self.links):
@@ -59,27 +62,33 @@ class Interpolated(AbstractRule):
             rest = (link @ table.reshape(*outer, size, -1)).reshape(*outer, -1, moves)
             # The first node takes every neighbour who is left, so nothing after it varies.
             table = xp.concatenate([table[..., 0, :1, :], rest], axis=-2)
-        return xp.swapaxes(table, 1, 2)
+        table = xp.swapaxes(table, 1, 2).reshape(-1, table.shape[1])
+        return table[:, :1], table[:, 1:]
 
     def average(self, table: PyTree, theta: Float[Array, "state *point"], xp: ModuleType) -> Array:
-        return table @ self._basis(theta, xp)
+        first, rest = table
+        found = first @ theta[:1] + rest @ self._basis(theta.T, xp).T
+        return found.reshape(self.classes, -1, *theta.shape[1:])
+
+    def widened(self, table: PyTree) -> list[Float[Array, "class from to _basis"]]:
+        return [x.reshape(self.classes, len(self.counts), len(self.links), -1) for x in table]
 
     def average_each(self, table: PyTree, theta: Conditional) -> Array:
-        basis = self._basis(jnp.moveaxis(theta, -1, 0), jnp)
-        table = table.reshape(*theta.shape[:2], -1, len(basis))
-        return jnp.einsum("caxn,nca->cax", table, basis).reshape(len(theta), -1)
+        (first, rest), basis = table, self._basis(theta, jnp)
+        found = first[..., 0] * theta[..., :1] + jnp.einsum("caxn,can->cax", rest, basis)
+        return found.reshape(len(theta), -1)
 
-    def _basis(self, theta: Float[Array, "state *point"], xp: ModuleType) -> Array:
+    def _basis(self, theta: Float[Array, "*point state"], xp: ModuleType) -> Array:
         # Every basis function carries a factor of θ no larger than the `remaining` that it is
         # divided by, so gradients stay finite in the corners of the simplex.
-        basis, remaining = theta[-1:], theta[-1]
-        for i in reversed(range(len(theta) - 1)):
-            remaining = remaining + theta[i]
-            terms = _chebyshev(2 * theta[i] / remaining - 1, self.links[i].shape[-2], xp)
-            # Dividing, by 1, makes XLA store the terms and not recompute them for every product.
-            terms = terms / theta.sum(0)
-            products = (terms[:, None] * basis).reshape(-1, *theta.shape[1:])
-            basis = xp.concatenate([theta[i : i + 1], products])
+        basis, remaining = theta[..., :0], theta[..., -1:]
+        for i in reversed(range(len(self.links))):
+            remaining = remaining + theta[..., i, None]
+            terms = _chebyshev(2 * theta[..., i, None] / remaining - 1, self.links[i].shape[-2], xp)
+            later = xp.concatenate([theta[..., i + 1, None], basis], axis=-1)
+            # Dividing, by 1, makes XLA store the factors and not recompute them for every product.
+            terms, later = (x / (1 + 0 * x) for x in (terms, later))
+            basis = (terms[..., None] * later[..., None, :]).reshape(*theta.shape[:-1], -1)
         return basis
 
 
@@ -102,9 +111,9 @@ def _link(size: int, order: int) -> tuple[np.ndarray, np.ndarray]:
     return nodes(size, order), coefficients
 
 
-def _chebyshev(x: Array, size: int, xp: ModuleType) -> Array:
+def _chebyshev(x: Float[Array, "*point 1"], size: int, xp: ModuleType) -> Array:
     """T_0(x) to T_{size − 1}(x), by the binary digits of each index at once."""
-    index = np.arange(size).reshape(-1, *[1] * x.ndim)
+    index = np.arange(size)
     this, following = xp.ones(index.shape), x * xp.ones(index.shape)
     for digit in reversed(range((size - 1).bit_length())):
         odd = (index >> digit) % 2 == 1

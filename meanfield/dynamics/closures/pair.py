@@ -63,7 +63,8 @@ class PairField(AbstractEquations):
         def given(speaker: Array) -> PyTree:
             return self.averager.tabulate_each(_GivenSpeaker(kernel, speaker), u)  # type: ignore[arg-type]
 
-        return jax.vmap(given)(jnp.eye(self.k))
+        tables = jax.vmap(given)(jnp.eye(self.k))
+        return jax.tree.map(lambda x: jnp.moveaxis(x, 0, _speaker_axis(x)), tables)
 
     def moves(self, rho: Shares, tables: PyTree) -> Rates:
         return self.listener_rates(tables, heard(inside(rho.reshape(-1, self.k, self.k))))
@@ -76,7 +77,8 @@ class PairField(AbstractEquations):
 
     def listener_rates(self, tables: PyTree, theta: Conditional) -> Rates:
         """κ averaged over the other speakers, each of whom holds b with chance θ[c, a, b]."""
-        chances = jax.vmap(self.averager.average_each, (0, None), 2)(tables, theta)
+        axes = jax.tree.map(_speaker_axis, tables), None
+        chances = jax.vmap(self.averager.average_each, axes, 2)(tables, theta)
         rates = jnp.swapaxes(_with_diagonal(chances, self.k), 2, 3)
         if self.clock.by_edge:
             # An update hears one speaker, who is this one once in so many times.
@@ -138,6 +140,11 @@ class PairClosure(AbstractClassClosure):
             np.array(setting.population.degrees, float),
             setting.clock,
         )
+
+
+def _speaker_axis(table: Array) -> int:
+    """Just before a table's `to` and `row`, where its product needs no transposing."""
+    return table.ndim - 3 if table.ndim > 3 else 0
 
 
 def inside(y: Pairs) -> Pairs:
