@@ -29,6 +29,7 @@ _BALANCES: dict[str, type[MeanFieldBalance | PairBalance]] = {
 
 # Classes times the fifth power of the states, which is the size of the pairs' Jacobian.
 _MOST_WORK = 3e5
+_FEW_STATES = 4
 
 
 def steady_closure(name: str, setting: Setting) -> AbstractClosure:
@@ -88,8 +89,8 @@ class FixedPointProblem:
 
     @property
     def margin(self) -> float:
-        """By which a first order should beat the tolerance, where a second is slow to compile."""
-        return 1 if _BALANCES[self.closure.name].is_cheap else 10
+        """By which a first order should beat the tolerance, where a second would be slow."""
+        return 1 if _BALANCES[self.closure.name].is_cheap and self.setting.k <= _FEW_STATES else 10
 
     def at(self, member: np.ndarray, p: np.ndarray) -> BatchMember:
         """The kernel, u and start of some members, each at its own p."""

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -47,6 +48,31 @@ def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):
     for theta in [reference.even(k), np.eye(k)[0], *np.random.default_rng(0).dirichlet([1] * k, 3)]:
         expected = exact.transitions(theta)[:, ~np.eye(k, dtype=bool)]
         np.testing.assert_allclose(rules(tables, theta, np), expected, atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "theta", [[0.3, 0.1, 0.25, 0.15, 0.2], [0.996, 0.001, 0.001, 0.001, 0.001]]
+)
+def test_many_states_have_the_exact_sums_first_and_second_derivatives(theta):
+    population, way = mf.Population.from_law("regular", degree=30), np.array([-1, 2, -1, 0.5, -0.5])
+    rules, theta = averager((30,), 5, {}, 13), np.array(theta)
+    assert type(rules.rules[0]).__name__ == "Separable"
+
+    def ours(step):
+        kernel = conformist(5, share=3 + step, stay=1)
+        return rules(rules.tabulate(kernel, 0.0), theta + step * way)
+
+    def exact(step):
+        system = reference.system(conformist(5, share=3 + step, stay=1), population)
+        return system.transitions(theta + step * way)[:, ~np.eye(5, dtype=bool)]
+
+    below, here, above = map(exact, [-2e-4, 0, 2e-4])
+    with jax.enable_x64():
+        first, second = jax.jit(lambda: jax.jvp(jax.jacfwd(ours), (0.0,), (1.0,)))()
+        backwards = jax.jit(jax.grad(lambda step: ours(step)[0, 0]))(0.0)
+    np.testing.assert_allclose(first, (above - below) / 4e-4, atol=1e-5)
+    np.testing.assert_allclose(second, (above - 2 * here + below) / 4e-8, atol=1e-3)
+    assert float(backwards) == pytest.approx(np.asarray(first)[0, 0])
 
 
 HARD = {

@@ -11,12 +11,16 @@ whose total is l, and a Fourier sum picks that total out.
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
+from operator import mul
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PyTree
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, ArrayLike, Complex, Float, PyTree
 
 from meanfield.dynamics.averaging.base import (
     AbstractRule,
@@ -95,21 +99,15 @@ class Separable(AbstractRule):
         return state_by_state(lambda own: self._by_class(table, own, jnp), theta)
 
     def _by_class(self, table: PyTree, own: Float[Array, "class state"], xp: ModuleType) -> Array:
-        n = np.arange(self.log_factorial.size).reshape(self.log_factorial.shape)
-
         def one_class(item: tuple) -> Array:
-            utilities, degree, spread, total, theta = item
-            mean = degree * theta[:, None, None]
-            poisson = xp.exp(n * xp.log(mean) - mean - self.log_factorial)
-            waves = xp.fft.rfft(xp.einsum("klp,lpn->knp", poisson, spread))
+            utilities, theta, *rest = item
             z, weights = self._gumbel(utilities, xp)
-            loses = _against(xp.exp(-z), waves, xp)
-            wins = _against(weights[..., None] * z * xp.exp(-z), waves, xp)
-            others = _products_of_others(list(loses), xp)
-            chosen = (wins * others * total).real.sum((2, 3)).T
+            factors = xp.exp(-z), weights[..., None] * z * xp.exp(-z)
+            sums = _Sums(*rest, self.log_factorial)
+            chosen = sums.chosen(theta, factors, np) if xp is np else _chosen(theta, factors, sums)
             return off_diagonal(chosen / chosen.sum(1, keepdims=True))
 
-        return for_each(one_class, (table, self.degrees, self.spread, self.total, own), xp)
+        return for_each(one_class, (table, own, self.degrees, self.spread, self.total), xp)
 
     def _gumbel(
         self, utilities: Float[Array, "from to node"], xp: ModuleType
@@ -124,16 +122,65 @@ class Separable(AbstractRule):
         return z, xp.where(np.arange(len(self.heights)) == len(self.heights) - 1, beyond, 1)
 
 
+class _Sums(NamedTuple):
+    """One class's sums over the counts. The `factors` are a loser's and a winner's, at each y."""
+
+    degree: Float[Array, ""]
+    spread: Float[Array, "lap phase node"]
+    total: Complex[Array, " frequency"]
+    log_factorial: Float[np.ndarray, "lap phase"]
+
+    def waves(self, theta: Array, xp: ModuleType) -> Complex[Array, "state node frequency"]:
+        n = np.arange(self.log_factorial.size).reshape(self.log_factorial.shape)
+        mean = self.degree * theta[:, None, None]
+        poisson = xp.exp(n * xp.log(mean) - mean - self.log_factorial)
+        return xp.fft.rfft(xp.einsum("klp,lpn->knp", poisson, self.spread))
+
+    def others(self, loses: Array, xp: ModuleType) -> tuple[Array, Array]:
+        """For each state, the product of the others' factors, and the inverse of its own."""
+        # The floor is far below any chance that matters, and keeps second derivatives finite.
+        floor = float(np.finfo(loses.dtype).tiny) ** 0.2
+        loses = xp.where(loses.real**2 + loses.imag**2 < floor**2, floor, loses)
+        inverse = loses.conj() * (1 / (loses.real**2 + loses.imag**2))
+        return reduce(mul, loses, self.total) * inverse, inverse
+
+    def chosen(self, theta: Array, factors: PyTree, xp: ModuleType) -> Float[Array, "from to"]:
+        waves = self.waves(theta, xp)
+        loses, wins = (_against(factor, waves, xp) for factor in factors)
+        return (wins * self.others(loses, xp)[0]).real.sum((2, 3)).T
+
+    def slopes(self, theta: Array, factors: PyTree) -> Float[Array, "from to state"]:
+        """Those of `chosen` by θ. Each share moves one factor, so all are moved at once."""
+        both = jax.jvp(partial(self.waves, xp=jnp), (theta,), (jnp.ones_like(theta),))
+        loses, wins, by_loses, by_wins = (_against(x, w, jnp) for w in both for x in factors)
+        others, inverse = self.others(loses, jnp)
+        whole, relative = wins * others, by_loses * inverse
+        crossed = partial(jnp.einsum, "jayf,iayf->aji")
+        found = crossed(whole.real, relative.real) - crossed(whole.imag, relative.imag)
+        own = (by_wins * others).real.sum((2, 3)).T
+        return jnp.where(np.eye(len(theta), dtype=bool), own[..., None], found)
+
+
+@jax.custom_jvp
+def _chosen(theta: Array, factors: PyTree, sums: _Sums) -> Array:
+    return sums.chosen(theta, factors, jnp)
+
+
+@partial(_chosen.defjvp, symbolic_zeros=True)
+def _chosen_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """JAX cannot know that a share moves only one factor, and would take twenty times as long."""
+    (theta, factors, sums), (by_theta, by_factors, _) = primals, tangents
+    by_kernel = partial(sums.chosen, theta, xp=jnp)
+    if isinstance(by_factors[0], SymbolicZero):
+        change = jnp.zeros_like(value := by_kernel(factors))
+    else:
+        value, change = jax.jvp(by_kernel, (factors,), (by_factors,))
+    if not isinstance(by_theta, SymbolicZero):
+        change += sums.slopes(theta, factors) @ by_theta
+    return value, change
+
+
 def _against(values: Array, waves: Array, xp: ModuleType) -> Array:
     """Real values [state, from, level, node] times complex waves [state, node, frequency]."""
     flat = values.reshape(len(values), -1, values.shape[-1])
     return (flat @ waves.real + 1j * (flat @ waves.imag)).reshape(*values.shape[:-1], -1)
-
-
-def _products_of_others(factors: list[Array], xp: ModuleType) -> Array:
-    """For each factor the product of the rest, without dividing by one that may be 0."""
-    before, after = [xp.ones_like(factors[0])], [xp.ones_like(factors[0])]
-    for first, last in zip(factors[:-1], factors[:0:-1], strict=True):
-        before.append(before[-1] * first)
-        after.append(after[-1] * last)
-    return xp.stack(before) * xp.stack(after[::-1])
