@@ -3,7 +3,7 @@ import gc
 import os
 import sqlite3
 import ssl
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 
 import pytest
@@ -65,15 +65,14 @@ def no_waiting():
 
 @pytest.fixture(autouse=True, scope="session")
 def optimised_sampler():
-    """A fit of real options takes thousands of steps, so optimising that one function pays."""
+    """A fit of real options takes thousands of steps, so optimising its step pays."""
     import jax
 
     from meanfield.inference.options import sampling
 
     options = {"xla_backend_optimization_level": 2}
     with pytest.MonkeyPatch.context() as patch:
-        step = jax.jit(sampling._advance.__wrapped__, compiler_options=options)
-        patch.setattr(sampling, "_advance", step)
+        patch.setattr(sampling, "compiled", cache(partial(jax.jit, compiler_options=options)))
         yield
 
 

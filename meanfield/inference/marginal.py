@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
 from scipy.special import logsumexp
 
 from meanfield.inference import likelihood
-from meanfield.inference.cells import Cells, summing
+from meanfield.inference.cells import Cells
+from meanfield.inference.grouped import GroupedCells
 from meanfield.inference.newton import Quadratic, inverse, maximise, solve
 from meanfield.stats.quadrature import Quadrature, quadrature, three_point
 
@@ -152,10 +152,11 @@ class Marginal:
             best = dataclasses.replace(self, rule=finer, is_normal=False)
         return best
 
-    def _nodes(self, block: "_Block", x: np.ndarray) -> "_Nodes":
+    def _nodes(self, block: GroupedCells, x: np.ndarray) -> "_Nodes":
         """The rule, moved to each group's mode and scaled to its width."""
         table, rule = self.coefficients(x), self.rule if self.is_normal else self.rule.stretched()
-        centre, reach = block.features @ table[:, 0] + block.barred, block.features @ table[:, 1:]
+        centre = (np.tensordot(block.values, table[:, 0], 1) + block.barred)[block.situation]
+        reach = np.tensordot(block.shared, table[:, 1:], 1)
         posterior = partial(_log_posterior, block, centre, reach)
         tolerance = 1e-3 + 1e-12 * block.chosen.sum()
         start = self._modes[block.groups]
@@ -165,17 +166,17 @@ class Marginal:
         z = mode[:, None] + rule.nodes @ (root @ self._turns[block.groups]).mT
         logs = np.log(rule.weights) + ((rule.nodes**2).sum(-1) - (z**2).sum(-1)) / 2
         logs += np.linalg.slogdet(root)[1][:, None]
-        return _Nodes(z, logs, centre[:, None] + z[block.group] @ reach.mT)
+        return _Nodes(z, logs, centre[:, None] + (z[block.owner] @ reach.mT)[block.stratum])
 
-    def _integrate(self, block: "_Block", x: np.ndarray) -> Integrals:
+    def _integrate(self, block: GroupedCells, x: np.ndarray) -> Integrals:
         """Some groups' integrals, without the cost of derivatives."""
         nodes = self._nodes(block, x)
         by_state = np.ascontiguousarray(np.moveaxis(nodes.utilities, -1, 0))
         each = likelihood.loglik(by_state, block.chosen.T[..., None])
-        return nodes.integrals(block.total(np.asarray(each)))
+        return nodes.integrals(block.by_group(block.by_stratum(np.asarray(each))))
 
     def _derivatives(
-        self, block: "_Block", x: np.ndarray
+        self, block: GroupedCells, x: np.ndarray
     ) -> tuple[Integrals, np.ndarray, np.ndarray]:
         """Some groups' integrals and gradients, and the information of their sum.
 
@@ -187,24 +188,33 @@ class Marginal:
         chosen = block.chosen.repeat(len(self.rule.nodes), axis=0)
         each = likelihood.by_utility(nodes.utilities.reshape(chosen.shape), chosen)
         each = Quadratic(*(a.reshape(*nodes.utilities.shape[:2], *a.shape[1:]) for a in each))
-        loglik, z, weights = nodes.integrals(block.total(each.value))
+        loglik, z, weights = nodes.integrals(block.by_group(block.by_stratum(each.value)))
         loadings, (term, effect) = self.coefficients(x)[:, 1:], self._places
-        counts, reach = self.counts[block.groups], block.features @ loadings
+        counts, reach = self.counts[block.groups], np.tensordot(block.shared, loadings, 1)
         factors = np.concatenate([np.ones((*weights.shape, 1)), z], axis=-1)
-        slopes = block.slopes(each.gradient)
+        slopes = block.by_term(np.moveaxis(each.gradient, -1, 0), of_groups=True).mT
 
         # The information with z known: first the rows of the means, and then the loadings' own.
         information = np.ascontiguousarray(each.information.transpose(0, 3, 2, 1))
         moments = _means(information, (weights[..., None] * factors)[block.group])
-        features = [block.features.take(own, axis=-1) for own in self.terms]
-        weighted = np.concatenate([m @ own for m, own in zip(moments, features, strict=True)], -1)
-        rows = np.tensordot(counts[block.group, None, None] * features[0], weighted, _FIRST_TWO)
-        corner = _of_loadings(block, information, counts[:, None] * weights, z, features[1:])
-        known = np.block([[rows], [rows[:, len(rows) :].T, corner]])
+        size, cells, states, _ = moments.shape
+        crossed = block.by_term(moments.transpose(2, 1, 0, 3).reshape(states, cells, size * states))
+        crossed = crossed.reshape(*crossed.shape[:2], size, states).swapaxes(1, 3)
+        means, is_loading = block.values[..., self.terms[0]], effect > 0
+        pooled = block.by_situation(counts[block.group, None, None] * moments[0])
+        features = [block.shared.take(own, axis=-1) for own in self.terms[1:]]
+        of_means = counts[block.owner, None, None, None] * crossed[..., self.terms[0]]
+        across = [
+            np.tensordot(of_means[:, :, e], own, _FIRST_TWO) for e, own in enumerate(features, 1)
+        ]
+        rows = np.hstack([np.tensordot(means, pooled @ means, _FIRST_TWO), *across])
+        corner = _of_loadings(block, information, counts[:, None] * weights, z, features)
+        known = np.block([[rows], [rows[:, is_loading].T, corner]])
 
-        is_own = effect == np.arange(1, len(features))[:, None]
-        mixed = block.total(reach.mT @ weighted) - is_own * (weights[:, None] @ slopes)[..., term]
-        curvature = block.total(reach.mT @ moments[0] @ reach) + np.eye(z.shape[-1])
+        is_own = effect == np.arange(1, size)[:, None]
+        mixed = block.by_group(reach.mT @ crossed[..., effect, term])
+        mixed -= is_own * (weights[:, None] @ slopes)[..., term]
+        curvature = block.by_group(reach.mT @ crossed[:, :, 0] @ loadings) + np.eye(z.shape[-1])
         drift = -solve(curvature, mixed)
         known += np.tensordot(counts[:, None, None] * mixed, drift, _FIRST_TWO)
 
@@ -225,7 +235,7 @@ class Marginal:
         sizes = [len(own) for own in self.terms]
         return np.concatenate(self.terms), np.arange(len(sizes)).repeat(sizes)
 
-    def _blocks(self) -> Iterator["_Block"]:
+    def _blocks(self) -> Iterator[GroupedCells]:
         groups, states = len(self.counts), self.parts[0].chosen.shape[1]
         starts = [
             np.append(0, np.bincount(cells.question, minlength=groups).cumsum())
@@ -233,10 +243,11 @@ class Marginal:
         ]
         size = np.sum(starts, axis=0)[:-1] * (len(self.rule.nodes) * states**2)
         cuts = np.unique(size // _BLOCK, return_index=True)[1]
+        moved = np.unique(np.concatenate(self.terms[1:]))
         for low, high in pairwise([*cuts.tolist(), groups]):
             pairs = zip(self.parts, starts, strict=True)
             own = [cells.by_question[start[low] : start[high]] for cells, start in pairs]
-            yield _Block(self.parts, own, slice(low, high))
+            yield GroupedCells(self.parts, own, slice(low, high), moved)
 
 
 class _Nodes(NamedTuple):
@@ -252,79 +263,32 @@ class _Nodes(NamedTuple):
         return Integrals(total, self.z, np.exp(logs - total[:, None]))
 
 
-class _Block:
-    """The cells of some groups, from all parts, with the parts' terms side by side."""
-
-    def __init__(self, parts: Sequence[Cells], own: Sequence[np.ndarray], groups: slice) -> None:
-        pairs = list(zip(parts, own, strict=True))
-        self.groups, self.size = groups, groups.stop - groups.start
-        self.group = np.concatenate([c.question[rows] for c, rows in pairs]) - groups.start
-        self.chosen = np.concatenate([c.chosen[rows] for c, rows in pairs])
-        self.barred = np.concatenate([c.barred[c.situation[rows]] for c, rows in pairs])
-        self.features = np.zeros((*self.chosen.shape, sum(len(c.terms) for c in parts)))
-        row = term = 0
-        for cells, rows in pairs:
-            place = np.s_[
-                row : (row := row + len(rows)), :, term : (term := term + len(cells.terms))
-            ]
-            self.features[place] = cells.values[cells.situation[rows]]
-        self._members = summing(self.group, self.size)
-
-    def total(self, values: Float[np.ndarray, "cell ..."]) -> Float[np.ndarray, "group ..."]:
-        """The sum over each group's cells."""
-        flat = values.reshape(len(values), np.prod(values.shape[1:], dtype=int))
-        return (self._members @ flat).reshape(self.size, *values.shape[1:])
-
-    def slopes(
-        self, by_utility: Float[np.ndarray, "cell node state"]
-    ) -> Float[np.ndarray, "group node term"]:
-        """Each group's gradient by its own coefficients."""
-        (cells, nodes, states), terms = by_utility.shape, self.features.shape[-1]
-        cell, state, term = entries = np.nonzero(self.features)
-        places = self.group[cell] * terms + term, state * cells + cell
-        chain = sparse.coo_array(
-            (self.features[entries], places), (self.size * terms, states * cells)
-        )
-        sums = chain @ np.moveaxis(by_utility, -1, 0).reshape(states * cells, nodes)
-        return sums.reshape(self.size, terms, nodes).mT
-
-
 def _joined(blocks: Sequence[Integrals]) -> Integrals:
     return Integrals(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _log_posterior(
-    block: _Block, centre: np.ndarray, reach: np.ndarray, z: np.ndarray
+    block: GroupedCells, centre: np.ndarray, reach: np.ndarray, z: np.ndarray
 ) -> Quadratic:
-    """Of each group's effects, where its cells' utilities are centre + reach @ z."""
-    each = likelihood.by_utility(
-        centre + np.einsum("cse,ce->cs", reach, z[block.group]), block.chosen
-    )
-    gradient = np.einsum("cs,cse->ce", each.gradient, reach)
-    totals = map(block.total, (each.value, gradient, reach.mT @ each.information @ reach))
+    """Of each group's effects, which add reach @ z to the utilities of each of its strata."""
+    added = np.einsum("rse,re->rs", reach, z[block.owner])[block.stratum]
+    each = Quadratic(*map(block.by_stratum, likelihood.by_utility(centre + added, block.chosen)))
+    gradient = np.einsum("rs,rse->re", each.gradient, reach)
+    totals = map(block.by_group, (each.value, gradient, reach.mT @ each.information @ reach))
     return Quadratic(*totals).with_prior(z, np.ones(z.shape[-1]))
 
 
 def _of_loadings(
-    block: _Block,
+    block: GroupedCells,
     information: Float[np.ndarray, "cell state state node"],
     weights: Float[np.ndarray, "group node"],
     z: Float[np.ndarray, "group node effect"],
-    features: Sequence[Float[np.ndarray, "cell state _loading"]],
+    features: Sequence[Float[np.ndarray, "stratum state _loading"]],
 ) -> Float[np.ndarray, "loading loading"]:
-    """The loadings' information with z known, summed over the weighted nodes.
-
-    This costs the square of the effects, so cells that they move alike are added up first. A
-    question's effects move all its transitions alike.
-    """
-    moved = np.concatenate(features, -1)
-    is_new = np.append(True, (moved[1:] != moved[:-1]).any((1, 2)) | (np.diff(block.group) != 0))
-    firsts, (effects, states) = np.flatnonzero(is_new), (len(features), moved.shape[1])
+    """The loadings' information with z known, summed over the weighted nodes."""
     products = ((weights[..., None] * z)[..., None] * z[..., None, :]).reshape(*weights.shape, -1)
-    alike = summing(is_new.cumsum() - 1, len(firsts)) @ information.reshape(len(moved), -1)
-    moments = _means(alike.reshape(-1, *information.shape[1:]), products[block.group[firsts]])
-    moments = moments.reshape(effects, effects, len(firsts), states, states)
-    features = [own[firsts] for own in features]
+    moments = _means(block.by_stratum(information), products[block.owner])
+    moments = moments.reshape(len(features), len(features), *moments.shape[1:])
     rows = np.concatenate([moments[:, e] @ own for e, own in enumerate(features)], -1)
     return np.vstack([np.tensordot(a, b, _FIRST_TWO) for a, b in zip(features, rows, strict=True)])
 

@@ -54,8 +54,8 @@ def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):
     "theta", [[0.3, 0.1, 0.25, 0.15, 0.2], [0.996, 0.001, 0.001, 0.001, 0.001]]
 )
 def test_many_states_have_the_exact_sums_first_and_second_derivatives(theta):
-    population, way = mf.Population.from_law("regular", degree=30), np.array([-1, 2, -1, 0.5, -0.5])
-    rules, theta = averager((30,), 5, {}, 13), np.array(theta)
+    population, way = mf.Population.from_law("regular", degree=40), np.array([-1, 2, -1, 0.5, -0.5])
+    rules, theta = averager((40,), 5, {}, 13), np.array(theta)
     assert type(rules.rules[0]).__name__ == "Separable"
 
     def ours(step):

@@ -21,6 +21,7 @@ from meanfield.inference.options.model import (
     utilities_of,
 )
 from meanfield.kernels.choice import probabilities
+from meanfield.kernels.devices import compiled
 from meanfield.kernels.tracing import Numbers
 
 AT_ONCE = 128
@@ -91,7 +92,9 @@ def information(data: OptionData, point: Position) -> Information:
     corner, rows = np.zeros((size, size)), np.zeros((questions, effects, 2 * size + effects))
     for start in range(0, np.count_nonzero(blocks.chosen.any((0, 1))), AT_ONCE):
         some = CellBlocks(*(x[..., start : start + AT_ONCE] for x in blocks))
-        found = _derivatives(data._replace(blocks=some), parameters, normal[some.question])
+        found = compiled(_derivatives)(
+            data._replace(blocks=some), parameters, normal[some.question]
+        )
         slopes, chances, residual = map(np.asarray, found)
         roots = slopes - np.einsum("pocb,ocb->pcb", slopes, chances)[:, None]
         roots *= np.sqrt(chances * some.chosen.sum(0))
@@ -105,7 +108,6 @@ def information(data: OptionData, point: Position) -> Information:
     return Information(corner, across, own, across - residual)
 
 
-@jax.jit
 def _derivatives(data: OptionData, parameters: Array, normal: Array) -> tuple[Array, Array, Array]:
     """The utilities' slopes, the chances, and each block's part of `observed` from the residuals.
 

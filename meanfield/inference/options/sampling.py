@@ -10,7 +10,7 @@ from numpyro.infer.util import ParamInfo, log_density
 
 from meanfield.inference.options.coordinates import Coordinates, Position, information, whitening
 from meanfield.inference.options.model import OptionData, effects_of, model
-from meanfield.kernels.devices import on_cpu
+from meanfield.kernels.devices import compiled, on_cpu
 from meanfield.kernels.options import DRAWS
 
 # The steps after each new choice of coordinates. The draws are every few steps after the last.
@@ -33,7 +33,7 @@ def sample(
         kept = points[::-thinning]
         shift = jax.tree.map(np.subtract, _mean(points), _mean(kept))
         kept = [jax.tree.map(np.add, point, shift) for point in kept]
-        effects = [_effects_of(data, *point) for point in kept]
+        effects = [compiled(effects_of)(data, *point) for point in kept]
     return np.array([point.parameters for point in kept], float), np.array(effects, float)
 
 
@@ -45,16 +45,17 @@ def _chain(
     # Until the questions' numbers have found their places, the loadings would wander through 0.
     held = data._replace(scale=np.where(data.is_loading, 1e-3, data.scale))
     at_draws = at_mean = information(data, point)
+    advance = compiled(_advance)
     for stage, steps in enumerate((*_WARMUP, length)):
         target, is_warmup, points = data if stage else held, stage < len(_WARMUP), []
         coordinates = jax.device_put(whitening(target, point, at_draws, at_mean))
         # A step of no length, from an energy that any beats, finds the energy and its gradient.
         nowhere = ParamInfo(zero, np.float32("inf"), zero)
-        state = _advance(target, coordinates, nowhere, 1e-30, 1, 0)[0]
+        state = advance(target, coordinates, nowhere, 1e-30, 1, 0)[0]
         for done in range(steps):
             # Steps of one size could fall in with an orbit.
             size, leaps = step * rng.uniform(0.7, 1.2), min(math.ceil(_LENGTH / step), _MOST_LEAPS)
-            state, point, accepted = _advance(
+            state, point, accepted = advance(
                 target, coordinates, state, size, leaps, int(rng.integers(2**31))
             )
             points.append(point)
@@ -72,7 +73,6 @@ def _mean(points: list[Position]) -> Position:
     return jax.tree.map(lambda *values: np.mean(values, 0), *points)
 
 
-@jax.jit
 def _advance(
     data: OptionData,
     coordinates: Coordinates,
@@ -93,6 +93,3 @@ def _advance(
     )
     there = ParamInfo(state.z, state.potential_energy, state.z_grad)
     return there, coordinates.point(state.z), state.accept_prob
-
-
-_effects_of = jax.jit(effects_of)

@@ -1,9 +1,10 @@
 """numpyro's No-U-Turn sampler on the whitened model, compiled once for each shape of log."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -12,10 +13,10 @@ from numpyro.infer import MCMC, NUTS, init_to_value
 
 from meanfield.data.progress import Progress
 from meanfield.inference.posterior.whitening import Sites, Target, place, whitened_model
-from meanfield.kernels.devices import chosen_device, on_cpu
+from meanfield.kernels.devices import chosen_device, compiled, on_cpu
 from meanfield.kernels.tracing import float64
 
-_RETRIES = 2
+_RETRIES, _DEEPEST, _LARGE = 2, 10, 2500
 # After a divergence the odds of acceptance are raised this many times, which shortens the steps.
 _CAUTION = 4
 # What NUTS reports of each draw, by ArviZ's name and then numpyro's.
@@ -43,22 +44,31 @@ def stretches(
     """One stretch [chain, draw] after another, each tuned anew from where the last ended."""
     rng, retries = np.random.default_rng(seed), _RETRIES
     positions = rng.uniform(-1.5, 1.5, (chains, target.size))
-    with float64(), on_cpu():
+    with on_cpu():
         device = chosen_device()
-        compiled = _chain.lower(target, positions[0], 0, acceptance, warmup, length).compile()
 
-    def run(position: np.ndarray, seed: int) -> tuple[np.ndarray, Sites, Statistics]:
+    @cache
+    def program(depth: int) -> Callable:
         with float64(), jax.default_device(device):
-            return jax.tree.map(np.asarray, compiled(target, position, seed, acceptance))
+            chain = compiled(_chain, static=("warmup", "length", "depth"))
+            return chain.lower(target, positions[0], 0, acceptance, warmup, length, depth).compile()
 
+    def run(
+        chain: Callable, position: np.ndarray, seed: int
+    ) -> tuple[np.ndarray, Sites, Statistics]:
+        with float64(), jax.default_device(device):
+            return jax.tree.map(np.asarray, chain(target, position, seed, acceptance))
+
+    depth = _first_depth(target.size)
     while True:
-        found = []
+        found, seeds = [], rng.integers(2**31, size=chains).tolist()
         progress(0, chains)
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            for one in threads.map(run, positions, rng.integers(2**31, size=chains).tolist()):
+            for one in threads.map(partial(run, program(depth)), positions, seeds):
                 found.append(one)
                 progress(len(found), chains)
         positions, sites, statistics = jax.tree.map(lambda *x: np.stack(x), *found)
+        depth = _DEEPEST
         if statistics["diverging"].any() and retries:
             retries -= 1
             acceptance = _CAUTION * acceptance / (1 + (_CAUTION - 1) * acceptance)
@@ -66,7 +76,15 @@ def stretches(
             yield sites, statistics
 
 
-@partial(jax.jit, static_argnames=("warmup", "length"))
+def _first_depth(size: int) -> int:
+    """Of the first stretch's trees. Any further stretch, which a hard posterior needs, has no limit.
+
+    A round posterior takes steps of about 1.5 / size^¼, and a path of length 2 forgets its start.
+    NUTS would go on to between π and 2π, which in a large model is worth saving.
+    """
+    return math.ceil(math.log2(1 + 2 / 1.5 * size**0.25)) if size > _LARGE else _DEEPEST
+
+
 def _chain(
     target: Target,
     start: Float[Array, " size"],
@@ -74,11 +92,13 @@ def _chain(
     acceptance: float,
     warmup: int,
     length: int,
+    depth: int,
 ) -> tuple[Array, Sites, dict[str, Array]]:
     """Where one chain ends, its draws, and what NUTS reports of them."""
     nuts = NUTS(
         whitened_model,
         step_size=0.5,
+        max_tree_depth=depth,
         target_accept_prob=acceptance,
         init_strategy=init_to_value(values={"position": start}),
     )

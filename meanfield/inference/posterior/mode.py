@@ -19,6 +19,7 @@ from meanfield.inference.posterior.draws import Draws
 from meanfield.inference.posterior.layout import Layout
 from meanfield.inference.posterior.model import ModelData
 from meanfield.inference.posterior.whitening import Expansion, Sites, Target, place, whitened_model
+from meanfield.kernels.devices import compiled
 
 _ROUNDS = 10
 _BOUNDS = (-12.0, 4.0)
@@ -108,7 +109,6 @@ def _spread_root(target: Target) -> np.ndarray:
     return vectors / np.sqrt(np.maximum(values, 1)) @ vectors.T
 
 
-@jax.jit
 def _at_origin(
     centre: Float[np.ndarray, " spread"], target: Target
 ) -> tuple[tuple[Array, Sites], Array]:
@@ -123,12 +123,12 @@ def _at_origin(
 
 
 def _laplace(centre: np.ndarray, target: Target) -> tuple[float, np.ndarray]:
-    (value, _), gradient = _at_origin(centre, target)
+    (value, _), gradient = compiled(_at_origin)(centre, target)
     return float(value), np.asarray(gradient)
 
 
 def _conditional_mean(target: Target) -> Sites:
-    return jax.tree.map(np.asarray, _at_origin(target.centre, target)[0][1])
+    return jax.tree.map(np.asarray, compiled(_at_origin)(target.centre, target)[0][1])
 
 
 def _climb(target: Target, start: Sites) -> tuple[Target, Sites]:
