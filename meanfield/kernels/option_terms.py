@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 
 from meanfield.data.logs.panel import MISSING, Networks
 from meanfield.kernels.steps import step
-from meanfield.kernels.tracing import Numbers, library
+from meanfield.kernels.tracing import Numbers, library, stored
 
 HABIT = "log_habit"
 PULLS = ("stay", "share", "first_answer", "share_bend", "share_s_bend", "log_count", "any", HABIT)
@@ -206,13 +206,14 @@ def utilities(
     Those are on `stay`, on `share`, on each option as a first answer, and on each in a move.
     """
     xp, (is_share, pulls, conditions, (heard, usual)) = library(weights, effects), features
-    stay, share, (first, moved) = effects[0], effects[1], xp.split(effects[2:], 2)
+    of_pulls, first, moved = xp.split(effects, [2, 1 + len(effects) // 2])
     c = xp.exp(weights.saturation[0].clip(-20, 20))
     moves, strength = conditions[0], (1 + c / usual) / (1 + c / heard)
-    slopes = [weights.pulls[0] + moves * stay, weights.pulls[1] + moves * share, *weights.pulls[2:]]
+    own = xp.concatenate([of_pulls, xp.zeros((len(pulls) - 2, *of_pulls.shape[1:]), c.dtype)])
+    factor = xp.where(is_share.reshape(-1, *[1] * moves.ndim), strength, 1)
+    slopes = stored((weights.pulls + moves * own) * factor)
     # Pull by pull, since XLA takes ten times as long over a product with all of them at once.
-    each = zip(pulls, slopes, is_share, strict=True)
-    pulled = [pull * (slope * xp.where(own, strength, 1)) for pull, slope, own in each]
+    pulled = map(mul, pulls, xp.split(slopes, len(pulls)))
     to = weights.pulls_to
     by_option = to[0] * pulls[0] + to[1] * pulls[1] * strength + to[2] * pulls[2]
     return reduce(add, pulled, weights.intercepts + first + moves * (moved - first + by_option))

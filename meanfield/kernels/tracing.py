@@ -45,3 +45,10 @@ def full_precision() -> Iterator[None]:
 @jax.jit
 def _probe() -> bool:
     return True
+
+
+def stored(values: Numbers) -> Numbers:
+    """The same, which XLA will compute once. It repeats any work but a division for each use."""
+    if not is_traced(values):
+        return values
+    return values / jax.lax.optimization_barrier(jnp.ones(values.shape, values.dtype))

@@ -17,6 +17,7 @@ from numpy.polynomial import chebyshev
 from meanfield.dynamics.averaging.base import AbstractRule, Conditional, log_factorials
 from meanfield.dynamics.averaging.lattice import lagrange, nodes, padded
 from meanfield.kernels.base import AbstractKernel
+from meanfield.kernels.tracing import stored
 
 
 class Interpolated(AbstractRule):
@@ -86,9 +87,8 @@ class Interpolated(AbstractRule):
             remaining = remaining + theta[..., i, None]
             terms = _chebyshev(2 * theta[..., i, None] / remaining - 1, self.links[i].shape[-2], xp)
             later = xp.concatenate([theta[..., i + 1, None], basis], axis=-1)
-            # Dividing, by 1, makes XLA store the factors and not recompute them for every product.
-            terms, later = (x / (1 + 0 * x) for x in (terms, later))
-            basis = (terms[..., None] * later[..., None, :]).reshape(*theta.shape[:-1], -1)
+            products = stored(terms)[..., None] * stored(later)[..., None, :]
+            basis = products.reshape(*theta.shape[:-1], -1)
         return basis
 
 

@@ -10,6 +10,7 @@ from numpyro.distributions import Normal, StudentT
 
 from meanfield.inference.likelihood import loglik
 from meanfield.kernels.option_terms import Features, Tables, Weights, utilities
+from meanfield.kernels.tracing import stored
 
 TAILS = 4.0
 """The degrees of freedom of every parameter's prior."""
@@ -54,7 +55,7 @@ def model(data: OptionData, questions: int) -> None:
     normal = numpyro.sample("normal", Normal().expand([questions, data.loadings.shape[1]]))
     effects = effects_of(data, parameters, normal)[:, data.blocks.question]
     found = utilities_of(data, parameters, effects)
-    numpyro.factor("answers", loglik(found, data.blocks.chosen).sum())
+    numpyro.factor("answers", loglik(stored(found), data.blocks.chosen).sum())
 
 
 def effects_of(
@@ -73,6 +74,5 @@ def utilities_of(
     blocks, tables = data.blocks, Tables(*(places @ parameters for places in data.places))
     linear = (jnp.tensordot(table, blocks.conditions, 1) for table in tables[:2])
     weights = Weights(*linear, *(table[..., None, None] for table in tables[2:]))
-    return (
-        utilities(weights, effects[:, None], Features(data.is_share, *blocks[:3])) + blocks.barred
-    )
+    features = Features(data.is_share, *blocks[:3])
+    return utilities(weights, effects[:, None], features) + blocks.barred
