@@ -1,9 +1,8 @@
 """The time stepper: one member's path, for any closure's equations on any clock."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,9 @@ from meanfield.data.clocks import Clock
 from meanfield.dynamics.closures.base import AbstractEquations, Shares
 from meanfield.dynamics.controls import Control, Piecewise
 from meanfield.dynamics.setting import BatchMember
+
+if TYPE_CHECKING:
+    import diffrax
 
 MAX_STEPS = 2**20
 UNFINISHED = (
@@ -103,6 +105,8 @@ class Stepper(eqx.Module):
         return Solution(shares, theta, rho, finite, finished)
 
     def _flow(self, drift: Drift, start: Shares, sound: Array) -> tuple[Array, Array]:
+        import diffrax  # here, since it takes a third of a second, and most commands never get here
+
         # Rates are at most this, so a first step that suits it costs no evaluations to find.
         fastest = jax.lax.stop_gradient(jnp.maximum(self.equations.rate.max(), 1))
         times = jnp.where(sound, self.times, 0)
@@ -122,7 +126,9 @@ class Stepper(eqx.Module):
         )
         return solution.ys, jnp.asarray(solution.result == diffrax.RESULTS.successful)
 
-    def _controller(self, fastest: Array) -> diffrax.AbstractStepSizeController:
+    def _controller(self, fastest: Array) -> "diffrax.AbstractStepSizeController":
+        import diffrax
+
         if self.forward:
             # At rest the state has no error to control, but its derivatives still need short steps.
             return diffrax.PIDController(rtol=0.0, atol=self.tolerance, dtmax=1.5 / fastest)

@@ -59,7 +59,7 @@ def describe_runs(log: Log) -> pd.DataFrame:
 
 def observed_shares(log: Log) -> dict[str, pd.DataFrame]:
     """The shares by time, for each run in which anything was seen after the first answers."""
-    if not {"agent", "from"} <= set(log.transitions):
+    if not {"agent", "from"} <= set(log.compact(["agent", "from"])[0]):
         raise UnavailableError("The log does not follow named agents over time.")
     runs = log.shares().dropna().groupby(level="run", sort=False)
     followed = {run: shares.droplevel("run") for run, shares in runs if len(shares) > 1}

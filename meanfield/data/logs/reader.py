@@ -28,7 +28,7 @@ from meanfield.data.logs.transitions import (
 )
 from meanfield.data.runs import check_progress, is_run_folder, read_run
 from meanfield.data.tables import Table, numbers, origin, read_table, require_column, where
-from meanfield.data.tables.codes import consolidated, decoded, release_memory
+from meanfield.data.tables.codes import coded, consolidated, decoded, factorize, release_memory
 from meanfield.data.tables.headings import MAPPABLE, as_mapping
 from meanfield.data.tables.lookalikes import STORED, check_labels
 from meanfield.data.tables.records import PARQUET
@@ -202,6 +202,9 @@ def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) 
     if states is None and _is_of_functions(manifest) and not (table["to"] == "D").any():
         table = table.drop(columns=["n_D", "p_D"])
         manifest = manifest | {"states": manifest["states"][:-1]}
+    for name in (name for name in LABELS if name in table):
+        table[name] = coded(*factorize(table[name]), like=table[name])
+        release_memory()
     table.attrs = {"origin": str(path), STORED: True}
     log = _from_transitions(table, LogEdges(run.edges), states or manifest["states"], clock)
     first = log._first & (table["time"] == 0).to_numpy()
