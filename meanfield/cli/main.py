@@ -150,8 +150,9 @@ def _configure_jax() -> None:
     """Have JAX, if a verb imports it, reuse what earlier commands compiled."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "xla"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    # JAX 0.10.1 logs two false alarms about the processor for each program that it loads from there.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # These versions log two false alarms about the processor for each program that they load.
+    if metadata.version("jaxlib") in ("0.10.0", "0.10.1"):
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Otherwise JAX takes three quarters of a GPU's memory, which a language model may need.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 from meanfield.data.errors import notice
 from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.tables.cells import label
+from meanfield.dynamics.process.chain import edges_followed
 from meanfield.dynamics.process.option_agents import RunCopies, ScenarioAgents
 from meanfield.dynamics.process.options import answers_at, rounds, u_of_rounds
 from meanfield.dynamics.scenario import Scenario
@@ -61,8 +62,8 @@ class OptionRuns:
         """How many of those who count give each option."""
         wirings = [design.wiring] if design else [one.graph.wiring for one in self._scenarios]
         # Small runs cost more in calls than in arithmetic, so several draws are run together.
-        agents = 2 * self._copies * len(self._agents.is_eligible)
-        together = min(2 ** int(np.log2(max(_AT_ONCE / agents, 1))), DRAWS)
+        size = sum(len(one.agents) + edges_followed(one) / 4 for one in wirings)
+        together = min(2 ** int(np.log2(max(_AT_ONCE / (2 * self._copies * size), 1))), DRAWS)
         copies = RunCopies.of(wirings, together * 2 * self._copies, self._scenarios[0].clock)
         with threads_for(0):
             streams = np.random.default_rng(self._seed).spawn(DRAWS // together)

@@ -33,7 +33,8 @@ class GroupedCells:
         moved: Int[np.ndarray, " _term"],
     ) -> None:
         self.groups, self.size = groups, groups.stop - groups.start
-        ends, pieces = np.cumsum([len(cells.terms) for cells in parts]), []
+        ends = np.cumsum([len(cells.terms) for cells in parts])
+        pieces: list[tuple[np.ndarray, ...]] = []
         for cells, rows, end in zip(parts, own, ends, strict=True):
             met, situation = np.unique(cells.situation[rows], return_inverse=True)
             values = np.zeros((len(met), cells.chosen.shape[1], ends[-1]))
@@ -65,7 +66,7 @@ class GroupedCells:
     def by_term(
         self, by_utility: Float[np.ndarray, "state cell column"], *, of_groups: bool = False
     ) -> Float[np.ndarray, "stratum term column"]:
-        """Derivatives by the coefficients from those by the utilities, for each stratum or group."""
+        """Derivatives by each stratum's or group's coefficients, from those by the utilities."""
         unit, size = (self.group, self.size) if of_groups else (self.stratum, len(self.owner))
         features, (states, _, columns) = self._features, by_utility.shape
         (rows, terms), firsts = features.shape, features.indptr

@@ -19,6 +19,7 @@ from meanfield.kernels.tracing import Numbers, library, stored
 
 HABIT = "log_habit"
 PULLS = ("stay", "share", "first_answer", "share_bend", "share_s_bend", "log_count", "any", HABIT)
+"""The order matters: the first two differ by question, and the first three by option."""
 FIRST, LATER, AFTER_MISSING = "round=0", "round>1", f"from={MISSING}"
 SATURATION = "log_saturation"
 """No term, but log c: every share of l speakers pulls in proportion to l / (l + c). So with c = 0

@@ -92,14 +92,15 @@ class OptionLogit:
         question: Int[np.ndarray, " decision"],
         features: Features,
     ) -> Float[np.ndarray, "option decision"]:
-        """Under each decision's draw. Those of one draw must stand together."""
+        """Under each decision's draw. It is quickest if those of one draw stand together."""
         draw = np.broadcast_to(draw, question.shape)
         firsts, tables = np.flatnonzero(np.diff(draw, prepend=-1)), self._tables
         each = [*zip(draw[firsts], np.split(features.conditions, firsts[1:], 1), strict=True)]
         linear = [np.hstack([table[..., d] @ own for d, own in each]) for table in tables[:2]]
         weights = Weights(*linear, *(table.take(draw, -1) for table in tables[2:]))
-        effects = self._effects.reshape(len(self._effects), -1)
-        return utilities(weights, effects.take(draw * len(self.offered) + question, 1), features)
+        rows = draw * len(self.offered) + question
+        effects = self._effects.reshape(len(self._effects), -1).take(rows, 1)
+        return np.asarray(utilities(weights, effects, features))
 
     def factors(self, traits: pd.DataFrame) -> dict[str, np.ndarray]:
         """The factors that read these columns, as numbers. They are NaN where a cell is blank."""

@@ -47,7 +47,7 @@ def _probe() -> bool:
     return True
 
 
-def stored(values: Numbers) -> Numbers:
+def stored(values: Any) -> Any:
     """The same, which XLA will compute once. It repeats any work but a division for each use."""
     if not is_traced(values):
         return values

@@ -72,6 +72,8 @@ def test_many_states_have_the_exact_sums_first_and_second_derivatives(theta):
         backwards = jax.jit(jax.grad(lambda step: ours(step)[0, 0]))(0.0)
     np.testing.assert_allclose(first, (above - below) / 4e-4, atol=1e-5)
     np.testing.assert_allclose(second, (above - 2 * here + below) / 4e-8, atol=1e-3)
+    single = jax.jit(jax.hessian(ours))(0.0)
+    np.testing.assert_allclose(single, second, atol=0.01 * np.abs(np.asarray(second)).max())
     assert float(backwards) == pytest.approx(np.asarray(first)[0, 0])
 
 

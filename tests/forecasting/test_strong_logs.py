@@ -200,10 +200,15 @@ def test_missing_answers_are_an_outcome_of_their_own():
             (said == 1) & (np.random.default_rng(seed).random(said.shape) < 0.37), -1, said
         )
 
-    made, truth = mf.forecast(log_of(run(250, 0)), 5, [3]), run(20_000, 1)[3]
-    assert made.missing[0] == pytest.approx((truth < 0).mean(), abs=0.025)
-    assert made.shares[0, 0] == pytest.approx((truth[truth >= 0] == 0).mean(), abs=0.04)
-    assert holds(made.interval("shares")[:, 0, 0], (truth[truth >= 0] == 0).mean())
+    truth, held = run(20_000, 1)[3], []
+    right = (truth[truth >= 0] == 0).mean()
+    for seed in (0, 2, 3, 4):
+        made = mf.forecast(log_of(run(250, seed)), 5, [3])
+        assert made.missing[0] == pytest.approx((truth < 0).mean(), abs=0.025)
+        assert made.shares[0, 0] == pytest.approx(right, abs=0.04)
+        held.append(holds(made.interval("shares")[:, 0, 0], right))
+    # They are 90% intervals, and the first log lies at the very edge of its own.
+    assert sum(held) >= 3
 
 
 @pytest.mark.slow

@@ -67,6 +67,7 @@ class Interpolated(AbstractRule):
         return table[:, :1], table[:, 1:]
 
     def average(self, table: PyTree, theta: Float[Array, "state *point"], xp: ModuleType) -> Array:
+        """θ may have one further axis, of points."""
         first, rest = table
         found = first @ theta[:1] + rest @ self._basis(theta.T, xp).T
         return found.reshape(self.classes, -1, *theta.shape[1:])

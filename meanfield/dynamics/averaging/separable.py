@@ -100,10 +100,10 @@ class Separable(AbstractRule):
 
     def _by_class(self, table: PyTree, own: Float[Array, "class state"], xp: ModuleType) -> Array:
         def one_class(item: tuple) -> Array:
-            utilities, theta, *rest = item
+            utilities, theta, degree, spread, total = item
             z, weights = self._gumbel(utilities, xp)
             factors = xp.exp(-z), weights[..., None] * z * xp.exp(-z)
-            sums = _Sums(*rest, self.log_factorial)
+            sums = _Sums(degree, spread, total, self.log_factorial)
             chosen = sums.chosen(theta, factors, np) if xp is np else _chosen(theta, factors, sums)
             return off_diagonal(chosen / chosen.sum(1, keepdims=True))
 
@@ -141,7 +141,7 @@ class _Sums(NamedTuple):
         # The floor is far below any chance that matters, and keeps second derivatives finite.
         floor = float(np.finfo(loses.dtype).tiny) ** 0.2
         loses = xp.where(loses.real**2 + loses.imag**2 < floor**2, floor, loses)
-        inverse = loses.conj() * (1 / (loses.real**2 + loses.imag**2))
+        inverse = 1 / loses
         return reduce(mul, loses, self.total) * inverse, inverse
 
     def chosen(self, theta: Array, factors: PyTree, xp: ModuleType) -> Float[Array, "from to"]:

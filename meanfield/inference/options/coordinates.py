@@ -108,7 +108,7 @@ def information(data: OptionData, point: Position) -> Information:
     return Information(corner, across, own, across - residual)
 
 
-def _derivatives(data: OptionData, parameters: Array, normal: Array) -> tuple[Array, Array, Array]:
+def _derivatives(data: OptionData, parameters: Array, normal: Array) -> tuple[Numbers, ...]:
     """The utilities' slopes, the chances, and each block's part of `observed` from the residuals.
 
     Their products are left to NumPy, since XLA would compute the slopes anew within each.

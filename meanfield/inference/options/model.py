@@ -47,7 +47,7 @@ class OptionData(NamedTuple):
 
     @property
     def is_loading(self) -> Bool[np.ndarray, " parameter"]:
-        return np.asarray(self.loadings).any((0, 1))
+        return np.count_nonzero(np.asarray(self.loadings), (0, 1)) > 0
 
 
 def model(data: OptionData, questions: int) -> None:

@@ -1,4 +1,4 @@
-"""numpyro's No-U-Turn sampler on the whitened model, compiled once for each shape of log."""
+"""numpyro's No-U-Turn sampler on the whitened model."""
 
 import math
 import os
@@ -16,6 +16,7 @@ from meanfield.inference.posterior.whitening import Sites, Target, place, whiten
 from meanfield.kernels.devices import chosen_device, compiled, on_cpu
 from meanfield.kernels.tracing import float64
 
+ACCEPTANCE = 0.85
 _RETRIES, _DEEPEST, _LARGE = 2, 10, 2500
 # After a divergence the odds of acceptance are raised this many times, which shortens the steps.
 _CAUTION = 4
@@ -59,7 +60,7 @@ def stretches(
         with float64(), jax.default_device(device):
             return jax.tree.map(np.asarray, chain(target, position, seed, acceptance))
 
-    depth = _first_depth(target.size)
+    depth = _first_depth(target.size) if acceptance <= ACCEPTANCE else _DEEPEST
     while True:
         found, seeds = [], rng.integers(2**31, size=chains).tolist()
         progress(0, chains)
@@ -77,7 +78,7 @@ def stretches(
 
 
 def _first_depth(size: int) -> int:
-    """Of the first stretch's trees. Any further stretch, which a hard posterior needs, has no limit.
+    """Of the first stretch's trees. Further stretches, which hard posteriors need, go deeper.
 
     A round posterior takes steps of about 1.5 / size^¼, and a path of length 2 forgets its start.
     NUTS would go on to between π and 2π, which in a large model is worth saving.

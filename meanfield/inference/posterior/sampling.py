@@ -13,7 +13,7 @@ from meanfield.data.progress import Progress
 from meanfield.dynamics.arguments import as_whole
 from meanfield.inference.design import design
 from meanfield.inference.options.fit import OptionFit
-from meanfield.inference.posterior.chains import Statistics, stretches
+from meanfield.inference.posterior.chains import ACCEPTANCE, Statistics, stretches
 from meanfield.inference.posterior.diagnostics import divergences, slow_mixing
 from meanfield.inference.posterior.draws import Draws
 from meanfield.inference.posterior.layout import Layout, as_pool
@@ -44,7 +44,7 @@ def posterior(
     draws: int = 2000,
     chains: int = 4,
     warmup: int = 200,
-    acceptance: float = 0.85,
+    acceptance: float = ACCEPTANCE,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Posterior:
