@@ -1,6 +1,6 @@
 """Equilibria against one parameter, phases over two, and how far Φ is from contracting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ def plot_branches(
     parameter: str,
     limits: tuple[float, float],
     *,
+    closures: Iterable[str],
     measured: tuple[float, float] | None = None,
     faint: int = 1,
     tipping: Float[np.ndarray, "span 2"] | None = None,
@@ -65,7 +66,7 @@ def plot_branches(
     if measured is not None:
         key.append(ax.axvspan(*measured, color=SEEN, zorder=0, label="measured"))
     ax.set(xlim=limits, ylim=(-0.02, 1.02), xlabel=literal(parameter, 60))
-    ax.set_ylabel("equilibrium share of agents")
+    ax.set_ylabel(f"equilibrium share of agents,\nby {' or '.join(sorted({*closures}))} equations")
     key_above(ax, key)
     return figure
 

@@ -167,7 +167,13 @@ class Sweep:
             places = (crossing[:3] for crossing in search.crossings)
             flips = dict(zip(flip_labels(search.process), places, strict=True))
         return plot_branches(
-            self._outline, marks, *arguments, measured=measured, flips=flips, ax=ax
+            self._outline,
+            marks,
+            *arguments,
+            closures=[self.method],
+            measured=measured,
+            flips=flips,
+            ax=ax,
         )
 
     def __repr__(self) -> str:
@@ -297,7 +303,14 @@ class Sweeps(Sequence[Sweep]):
             arguments = first.states, [shown], first.parameter, first._limits
             spreads = {label: spread(places[:, 0]) for label, places in flips.items()}
             return plot_branches(
-                lines, None, *arguments, faint=len(some), tipping=spans, flips=spreads, ax=ax
+                lines,
+                None,
+                *arguments,
+                closures=[sweep.method for sweep in some],
+                faint=len(some),
+                tipping=spans,
+                flips=spreads,
+                ax=ax,
             )
         p = np.linspace(0, first._branches.end or 1, 400)
         counts, shares = np.full((2, len(self), len(p)), np.nan)

@@ -46,6 +46,14 @@ def test_sweep_gives_the_equilibria_and_tipping_points(command):
     assert [flip["flip"] for flip in content["flips"]] == ["up", "down"]
 
 
+def test_a_sweep_says_which_equations_it_shows_and_when_u_changes_nothing(command):
+    line = "g.graphml --closure mean-field --u 0:1:3"
+    mf.Logit(KERNEL.states, KERNEL.coefficients, ranges={"degree": [1, 9]}).save("no_u.json")
+    assert "u changes nothing" in command(f"sweep no_u.json {line}")[2]
+    assert "u changes nothing" not in command(f"sweep k.json {line} --plot b.svg")[2]
+    assert "by mean-field equations" in Path("b.svg").read_text()
+
+
 def test_sweep_gives_the_minority_that_tips_groups_of_several_sizes(command):
     mf.Logit(["T", "H"], {"to=T": 0.5, "stay": 1.0, "share": 2.5}, clock="rounds").save("m.json")
     line = "sweep m.json 24 200 --over stubborn=H=0:0.5 --until 50 --closure mean-field"
