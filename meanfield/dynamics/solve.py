@@ -39,6 +39,8 @@ from meanfield.dynamics.trajectory import Trajectory, arranged
 from meanfield.kernels.base import AbstractKernel
 from meanfield.kernels.tracing import full_precision
 
+# The steps' error follows a path's growth more closely than the averages' does.
+_GROWTH, _STEPPING_GROWTH = 1.5, 10.0
 _KEPT_BY_CLASS = 2**22
 # Classes times the fifth power of the states, beyond which pairs take minutes.
 _MOST_PAIR_WORK = 1e7
@@ -213,7 +215,7 @@ def _within_tolerance(job: _Job, ladder: Ladder) -> tuple[_Job, Solution, float]
     setting, tolerance, draws = job.closure.setting, ladder.tolerance, len(job.members.u)
     for attempt in range(1, ATTEMPTS + 1):
         found = job.run(by_class=draws == 1 or draws * job.numbers <= _KEPT_BY_CLASS)
-        rows = _most_at_risk(job, found)
+        rows = _most_at_risk(job, found, _STEPPING_GROWTH)
         if not len(rows):
             return job, found, np.inf
         # Never quite 0, since round-off remains.
@@ -224,6 +226,7 @@ def _within_tolerance(job: _Job, ladder: Ladder) -> tuple[_Job, Solution, float]
             margin = 1.1 if len(rows) == found.solved.sum() else 2.5
             stepping += margin * _distance(tighter.run(rows), take(found, rows))
         if ladder.averaging:
+            rows = _most_at_risk(job, found, _GROWTH)
             measured = _distance(job.run(rows, rough=True), take(found, rows))
             averaging = float(averaging_effect(measured, ladder.averaging))
         if stepping + averaging <= tolerance or attempt == ATTEMPTS:
@@ -248,15 +251,19 @@ def _cases(setting: Setting, members: BatchMember) -> BatchMember:
     return take(members, rows.repeat(len(span)))._replace(u=np.tile(span, len(rows)))
 
 
-def _most_at_risk(job: _Job, found: Solution) -> np.ndarray:
-    """The solved members on which to measure the error: all, unless the paths show which."""
+def _most_at_risk(job: _Job, found: Solution, risky: float) -> np.ndarray:
+    """The solved members on which to measure the error: all, unless the paths show which.
+
+    They include each along which an error grows more than `risky` times.
+    """
     rows, steps = np.flatnonzero(found.solved), np.diff(job.times)
     if len(rows) <= 32 or job.times[0] > 0 or not 0 < steps.max(initial=0) <= 1 or len(steps) < 8:
         return rows
     # A path's velocity grows just as a small error along it does.
     speed = np.abs(np.diff(found.theta[rows], axis=1)).max(-1) / steps + 1e-6
     growth = (speed / np.minimum.accumulate(speed, axis=1)).max(1)
-    hardest = np.argsort(-growth)[: max(16, (growth > 1.5).sum())]
+    count = max(np.clip((growth > _GROWTH).sum(), 16, 32), (growth > risky).sum())
+    hardest = np.argsort(-growth)[:count]
     return rows[np.union1d(extremes(take(job.members, rows)), hardest)]
 
 
