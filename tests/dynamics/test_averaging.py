@@ -60,7 +60,9 @@ def test_many_states_have_the_exact_sums_first_and_second_derivatives(theta):
 
     def ours(step):
         kernel = conformist(5, share=3 + step, stay=1)
-        return rules(rules.tabulate(kernel, 0.0), theta + step * way)
+        # Copies, or JAX would reuse the arrays that it made in the other precision.
+        own = jax.tree.map(np.array, rules)
+        return own(own.tabulate(kernel, 0.0), theta + step * way)
 
     def exact(step):
         system = reference.system(conformist(5, share=3 + step, stay=1), population)
