@@ -68,14 +68,18 @@ def scattered():
 
 
 def test_wrong_answers_that_scatter_lose_to_the_truth(scattered):
+    """On the mean of four logs, since one log's forecast has a standard error of 0.025."""
     run, fit = scattered
-    made, truth = mf.forecast(fit, 15, [0, 3], replicas=4096), run(4000, 15, seed=1)
-    assert made.shares[1, 0] == pytest.approx((truth[-1] == 0).mean(), abs=0.05)
-    assert holds(made.interval("shares")[:, 1, 0], (truth[-1] == 0).mean())
-    votes = np.eye(9)[truth[0]].sum(1)
+    fits = [fit, *(mf.fit(log_of(run(250, 5, seed=seed))) for seed in (1, 2, 3))]
+    made = [mf.forecast(one, 15, [0, 3], replicas=4096) for one in fits]
+    truth = run(4000, 15, seed=1)
+    right, votes = (truth[-1] == 0).mean(), np.eye(9)[truth[0]].sum(1)
+    assert np.mean([one.shares[1, 0] for one in made]) == pytest.approx(right, abs=0.05)
+    assert all(holds(one.interval("shares")[:, 1, 0], right) for one in made)
     is_top = votes == votes.max(1, keepdims=True)
-    assert made.plurality[0] == pytest.approx((is_top[:, 0] / is_top.sum(1)).mean(), abs=0.06)
-    assert made.majority[0] == pytest.approx(majority(truth[0]), abs=0.06)
+    plurality, most = np.mean([(one.plurality[0], one.majority[0]) for one in made], 0)
+    assert plurality == pytest.approx((is_top[:, 0] / is_top.sum(1)).mean(), abs=0.06)
+    assert most == pytest.approx(majority(truth[0]), abs=0.06)
 
 
 def test_agents_held_wrong_push_one_answer(scattered):

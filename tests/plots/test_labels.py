@@ -29,7 +29,9 @@ DRAWINGS = {
     "band": partial(shares.plot_band, TIMES, SHARES, BAND, NAMES, clock="rounds"),
     "both": partial(shares.plot_both, TIMES, SHARES, BAND, SHARES, NAMES, clock="node"),
     "branches": partial(
-        bifurcation.plot_branches, [(TIMES, SHARES, True)], None, NAMES, range(5), "u", (0, 3)
+        bifurcation.plot_branches,
+        *([(TIMES, SHARES, True)], None, NAMES, range(5), "u", (0, 3)),
+        closures=["pair"],
     ),
     "end states": partial(curves.plot_end_states, TIMES, SHARES, SHARES, NAMES),
     "coefficients": partial(coefficients.plot_coefficients, NAMES, SHARES[0], *BAND[:, 0]),
