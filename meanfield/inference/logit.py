@@ -10,6 +10,7 @@ from meanfield.inference.cells import Cells
 from meanfield.inference.default_terms import intercepts
 from meanfield.inference.design import CollapsedLog, design
 from meanfield.inference.few_questions import FEW_QUESTIONS, MUCH_DATA, fit_few
+from meanfield.inference.habits import HABIT, by_term, with_habits
 from meanfield.inference.identification import averaging
 from meanfield.inference.many_questions import fit_many
 from meanfield.inference.pooled import as_logit, fit_pooled, ridge_precision
@@ -35,6 +36,7 @@ def fit_logit(
     if (penalty := floats(ridge)).ndim or not 0 <= penalty <= _MOST_RIDGE:
         raise InputError(f"ridge is {ridge!r}. Give one number from 0 to {_MOST_RIDGE:g}.")
     fixed = effects == "fixed"
+    log = with_habits(log, terms, effects)
     plan = design(log, terms, effects="question" if fixed else effects, probabilities=probabilities)
     few, states = plan.are_few, log.states
     if fixed and plan.questions and not few:
@@ -63,7 +65,8 @@ def fit_logit(
     sampled = len(plan.questions) if few and not fixed else None
     averaged = estimates[0].mapped(averaging(parts[0], shrunk := plan.shrunk[0].means))
     summary = summarise(parts[0], averaged, needed[0], shrunk > 0, sampled)
-    return Fit(kernel, float(estimates[0].loglik / parts[0].worth), summary)
+    loglik = float(estimates[0].loglik / parts[0].worth)
+    return Fit(kernel, loglik, summary.drop(index=HABIT, errors="ignore"))
 
 
 def _with_own_coefficients(
@@ -77,7 +80,7 @@ def _with_own_coefficients(
         estimates.append(found.of_these if fixed else found.of_any)
         covariances[name] = found.of_these.note(cells)
         for question, row in zip(plan.questions, found.effects.tolist(), strict=True):
-            own[question][name] = dict(zip(cells.terms, row, strict=True))
+            own[question][name] = by_term(cells, row)
     return estimates, {"kind": "shifts", "questions": own, "covariance": covariances}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from meanfield.inference.cells import Cells
+from meanfield.inference.habits import by_term
 from meanfield.inference.identification import is_redundant
 from meanfield.inference.likelihood import cluster_scores, pooled_loglik
 from meanfield.inference.newton import inverse, maximise
@@ -52,7 +53,7 @@ def fit_initial(
 
 def as_logit(states: Sequence[str], cells: Cells, estimate: LogitEstimate, **notes: Any) -> Logit:
     """The kernel of an estimate, with its covariance."""
-    coefficients = dict(zip(cells.terms, estimate.coefficients, strict=True))
+    coefficients = by_term(cells, estimate.coefficients)
     return Logit(states, coefficients, covariance=estimate.note(cells), **notes)
 
 

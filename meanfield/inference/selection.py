@@ -13,6 +13,7 @@ from meanfield.inference.cells import Cells
 from meanfield.inference.columns import is_amount
 from meanfield.inference.default_terms import Family, Role, families, study_traits
 from meanfield.inference.design import CollapsedLog, Shrunk, cells_of, openings, stored_decisions
+from meanfield.inference.habits import HABIT
 from meanfield.inference.hierarchy import FewQuestions, Hierarchy, ManyQuestions, Parameters
 from meanfield.inference.newton import Quadratic, inverse, threads_for
 from meanfield.inference.pooled import PRIOR_SD
@@ -68,7 +69,7 @@ def with_demanded(plan: CollapsedLog, least_gain: float = _LEAST_GAIN) -> Collap
     parts, shrunk = [], []
     pieces = plan.parts, _rows(plan), model.parts, model.by_term(prior.precision, np.inf)
     for main, rows, kept, (means, effects) in zip(*pieces, strict=True):
-        is_shrunk = np.arange(len(means)) >= len(main.terms)
+        is_shrunk = ~np.isin(kept.terms, main.terms)
         shrunk.append(Shrunk(means * is_shrunk, np.where(is_shrunk, effects[0], 0)))
         parts.append(_collapsed(plan, main, rows, kept.terms).tempered(kept.dispersion))
     return dataclasses.replace(plan, parts=parts, shrunk=shrunk)
@@ -82,7 +83,9 @@ def candidates(
     amounts = [name for name in ("u", *traits) if name in moves and is_amount(moves[name])]
     centres = {name: float(moves[name].mean()) for name in amounts}
     for i, (main, rows) in enumerate(zip(plan.parts, _rows(plan), strict=True)):
-        own, terms = [Family("main", main.terms)], list(main.terms)
+        own = [Family("main", tuple(term for term in main.terms if term != HABIT))]
+        own += [Family("optional", (HABIT,))] * (HABIT in main.terms)
+        terms = [term for family in own for term in family.terms]
         size = min(len(main.chosen), len(rows)) * len(plan.log.states)
         room = min(_MOST_DETAIL if _is_rough(plan) else _MOST_TERMS, np.sqrt(_MOST_WORK / size))
         for family in families(rows, plan.log.states, traits, social=not i, sizes=sizes):

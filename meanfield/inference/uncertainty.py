@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from meanfield.data.errors import listing, notice
 from meanfield.inference.cells import Cells
+from meanfield.inference.habits import by_term
 from meanfield.inference.identification import is_redundant
 
 
@@ -66,13 +67,14 @@ class LogitEstimate(NamedTuple):
 
     def note(self, cells: Cells) -> dict[str, list]:
         """That covariance as a saved kernel keeps it."""
-        matrix = self.total(cells)
-        return {"terms": list(cells.terms), "matrix": ((matrix + matrix.T) / 2).tolist()}
+        kept = by_term(cells, range(len(cells.terms)))
+        matrix = self.total(cells)[np.ix_([*kept.values()], [*kept.values()])]
+        return {"terms": list(kept), "matrix": ((matrix + matrix.T) / 2).tolist()}
 
 
 def report_separation(cells: Cells, prior: np.ndarray, what: str) -> None:
     """Give a notice if a prior is all that keeps some estimates finite."""
-    if runaway := np.array(cells.terms)[separated(cells, prior)].tolist():
+    if runaway := [term for term, x in by_term(cells, separated(cells, prior)).items() if x]:
         notice(
             f"Some of the {what} are perfectly predictable (separation), so the estimates of "
             f"{listing(runaway)} would be infinite. A weak prior keeps them finite: trust their "

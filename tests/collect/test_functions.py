@@ -30,6 +30,7 @@ from collect import (
 from collect.cli.collect import collect
 from collect.probing import situations
 from meanfield import InputError, Notice
+from tests.forecasting.test_strong_logs import debates, share
 
 KERNEL = {"to=T": 0.5, "stay": 1.0, "share": 3.0}
 CARGO = [{"question": "What is aboard?", "options": ["wool", "salt", "tin"], "truth": "salt"}]
@@ -286,6 +287,23 @@ def test_a_network_of_functions_has_a_dry_run_and_a_budget(tmp_path):
     assert [call[1:] for call in calls[4:]] == expected
     assert mf.read_log(out).states == ("T", "H")
     assert probe_study(study, tmp_path / "probe", 8, engine=agent).complete
+
+
+@pytest.mark.filterwarnings("ignore:This is extrapolation")
+def test_a_run_folders_wrong_answers_are_allies_only_if_they_agree(tmp_path):
+    def agent(question, own, heard):
+        pulls = [2 * (o == own) + 8 * heard.count(o) / max(len(heard), 1) for o in question.options]
+        weights = np.exp(pulls) if heard else [0.075, 0.4, *[0.075] * 7]
+        return random.Random(question.seed).choices(question.options, weights)[0]
+
+    study = {"questions": numbered(*[9] * 250).to_dict("records"), "rounds": 3}
+    study["graph"] = {"family": "complete", "agents": 5}
+    run_study(read_study(NETWORK | study), tmp_path / "run", engine=agent)
+    made = mf.forecast(mf.read_log(tmp_path / "run"), 15, [3])
+    truth = debates(4000, 15, lambda t, own, _: 2 * own + 8 * share(own), [0.4, *[0.075] * 8])
+    # With all wrong answers as one state it is 0.2 lower.
+    assert made.shares[0, 0] == pytest.approx((truth[3] == 0).mean(), abs=0.08)
+    assert made.check["predicted"].tolist() == pytest.approx(made.check["observed"], abs=0.04)
 
 
 @pytest.mark.parametrize(

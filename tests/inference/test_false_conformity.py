@@ -19,16 +19,18 @@ KINDS = [
 ]
 
 
-def answers(spreads, questions=300, states="THD", seed=0):
+def answers(spreads, questions=300, states="THD", seed=0, personas=0, rounds=3):
     """Five agents on each question, who choose by a logit with no `share`.
 
     Each question adds to the first few states' utilities, with these standard deviations.
+    With `personas`, so does each agent, to all of them.
     """
     rng, k = np.random.default_rng(seed), len(states)
     effects = rng.normal(0, spreads, (questions, 1, len(spreads))) @ np.eye(len(spreads), k)
     shape = (questions, 5, k)
+    effects = effects + (rng.normal(0, personas, shape) if personas else 0)
     held = [(effects + rng.gumbel(size=shape)).argmax(-1)]
-    for _ in range(3):
+    for _ in range(rounds):
         held.append((effects + np.eye(k)[held[-1]] + rng.gumbel(size=shape)).argmax(-1))
     turn, run, agent = np.indices(np.shape(held)).reshape(3, -1)
     answer = np.array(list(states))[np.ravel(held)]
@@ -164,3 +166,25 @@ def test_curves_of_several_questions_are_refused(log):
         mf.fit_curves(shares, population)
     with pytest.raises(mf.InputError, match="fit_curves pools the 300 runs"):
         mf.fit_curves(log, population)
+
+
+@pytest.mark.parametrize("states", ["TH", "ABCDE"])
+def test_agents_with_preferences_of_their_own_are_not_taken_for_contrarians(states):
+    log = aloof([1.0], questions=200, states=states, personas=1.5, rounds=6)
+    fit = mf.fit(log)
+    named = mf.fit(log, list(fit.kernel.coefficients)).summary().loc["share"]
+    found = fit.summary().loc["share"]
+    assert named["high"] < 0
+    assert found["low"] < 0 < found["high"]
+    assert list(fit.summary().index) == fit.kernel.covariance["terms"] == [*fit.kernel.coefficients]
+    again = mf.fit(mf.read_log(log.to_frame().sample(frac=1, random_state=0), states=log.states))
+    assert again.summary()["estimate"]["share"] == pytest.approx(found["estimate"], abs=0.02)
+    assert fit.kernel.probabilities(np.ones((1, len(states)))).sum(-1) == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_nor_does_the_posterior_take_them_for_that():
+    found = mf.posterior(aloof([1.0], questions=200, states="TH", personas=1.5, rounds=6))
+    assert found.summary()["low"]["share"] < 0 < found.summary()["high"]["share"]
+    assert list(found.summary().index) == list(found.kernel.coefficients)
+    assert not found.check().to_frame().empty

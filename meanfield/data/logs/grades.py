@@ -43,6 +43,13 @@ def answer_keys(table: pd.DataFrame) -> pd.Series:
     return _spread([answer and grader.key(answer) for grader, _, answer in read], case, table)
 
 
+def exact_answers(rows: pd.DataFrame) -> pd.Series | None:
+    """The same for a run folder's rows, or None if its questions each have one wrong answer."""
+    if "choice" in rows:
+        return rows["choice"].astype(object)
+    return rows["answer"].astype(object) if "score" in rows else None
+
+
 def as_own_states(table: pd.DataFrame, given: Sequence[str]) -> pd.Series:
     """The answers as states, each in one spelling: as in `given`, or else the plainest."""
     case, read = _read(table, given)

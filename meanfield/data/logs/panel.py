@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from scipy import sparse
 
 from meanfield.data.clocks import Clock
 from meanfield.data.logs.decisions import Log
-from meanfield.data.logs.grades import answer_keys
+from meanfield.data.logs.grades import answer_keys, exact_answers
+from meanfield.data.logs.roles import PEER, STUBBORN
 from meanfield.data.tables.cells import label
 from meanfield.data.tables.codes import groups
 
@@ -23,7 +24,7 @@ MISSING = "missing"
 # the most that a question can have, if agents hardly ever hit on the same one.
 _TOLD_APART, _MOST_WRONG = 9, 21
 _MOST_STATES, _MOST_TURNS, _LONGEST_CHAT = 23, 50_000_000, 500
-_COUNT = "options"
+_COUNT, _KEY = "options", "=key"
 
 
 class Networks(NamedTuple):
@@ -111,15 +112,13 @@ class AnswerPanel:
 
 
 def panel_of(log: Log) -> AnswerPanel | None:
-    """None unless the log is a plain table of answers, made in rounds on a known network."""
-    rows, states, clock = log._rows, log.states, Clock.of(log.clock)
-    is_plain = not any(c == "weight" or c.endswith("]") or c == f"p_{states[0]}" for c in rows)
-    is_table = log.manifest is None and {"answer", "round", "agent", "time"} <= set(rows)
-    if not (is_table and is_plain and clock.in_rounds) or log._network is None:
+    """None unless the log has answers beside its states, given in rounds on a known network."""
+    states, clock = log.states, Clock.of(log.clock)
+    if not (_has_answers(log) and clock.in_rounds) or log._network is None:
         return None
     if MISSING in states or len(states) > _MOST_STATES:
         return None
-    rows = log.expand(rows.assign(run=log._run)).reset_index(drop=True)
+    rows = _answers(log)
     asked = rows["question" if "question" in rows else "run"]
     agent, firsts = groups([rows["run"], rows["agent"]])
     time, (question, questions) = rows["time"].to_numpy(int), pd.factorize(asked)
@@ -136,7 +135,8 @@ def panel_of(log: Log) -> AnswerPanel | None:
     said[time, agent] = option
     if u is not None:
         u[time, agent] = rows["u"]
-    names = [name for name in log.traits if name != _COUNT and not _is_target(rows, name)]
+    names = [*log.traits, *["role"] * bool(log.manifest and log._has_scripted)]
+    names = [name for name in names if name != _COUNT and not _is_target(rows, name)]
     names = [name for name in names if _is_plain(rows[name])]
     fixed = [name for name in names if rows[name].groupby(agent).nunique().max() <= 1]
     agents = rows[["run", "agent", *fixed]].groupby(agent).first()
@@ -147,6 +147,35 @@ def panel_of(log: Log) -> AnswerPanel | None:
     about = [name for name in names if name not in fixed], log._has_scripted
     answers = options, clock, said, spoken, u
     return AnswerPanel(*answers, agents, questions.tolist(), offered, networks, *about)
+
+
+def _has_answers(log: Log) -> bool:
+    """A plain table of answers has, and so has a run folder with rival wrong answers.
+
+    But a misleading passage leads to one wrong answer, and each question needs its own terms for
+    its passages, which only the logit over states has.
+    """
+    rows = log._rows
+    if any(name == "weight" or name.endswith("]") for name in rows):
+        return False
+    if log.manifest is None:
+        return {"answer", "round", "agent", "time"} <= set(
+            rows
+        ) and f"p_{log.states[0]}" not in rows
+    has_passages = "context" in rows and rows["context"].nunique() > 1
+    return "H" in log.states and exact_answers(rows) is not None and not has_passages
+
+
+def _answers(log: Log) -> pd.DataFrame:
+    """The rows as a table of answers. If it has a truth, all spellings of one share their `_KEY`."""
+    rows = log.expand(log._rows.assign(run=log._run)).reset_index(drop=True)
+    if log.manifest is None:
+        return rows.assign(**{_KEY: answer_keys(rows)}) if "truth" in rows else rows
+    exact = cast(pd.Series, exact_answers(rows))
+    truth = exact.where(rows["to"] == "T").groupby(rows["question"]).transform("first")
+    # A moderator debates as the others do.
+    role = rows["role"].where(rows["role"] == STUBBORN, PEER)
+    return rows.assign(**{_KEY: exact}, truth=truth.astype("string"), role=role)
 
 
 def _options(
@@ -175,7 +204,7 @@ def _options(
 
 def _ranked(rows: pd.DataFrame, question: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each wrong answer's place among its question's, and how many each question could have had."""
-    keys = answer_keys(rows).where(rows["to"] == "H")
+    keys = rows[_KEY].where(rows["to"] == "H")
     answers = pd.DataFrame({"question": question, "key": keys})
     votes = (
         answers.value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")

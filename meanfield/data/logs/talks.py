@@ -11,7 +11,7 @@ from pandas.api.types import is_list_like
 from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, at_most
 from meanfield.data.logs.decisions import TOKENS, Log
-from meanfield.data.logs.grades import answer_keys
+from meanfield.data.logs.grades import answer_keys, exact_answers
 from meanfield.data.logs.history import in_order
 from meanfield.data.logs.networks import LogEdges
 from meanfield.data.logs.roles import MODERATOR, PEER, STUBBORN
@@ -139,8 +139,7 @@ def _answers(log: Log, rows: pd.DataFrame, has_truth: bool) -> np.ndarray:
     state = keys = rows["to"].astype(object)
     if log.manifest is None and {"answer", "truth"} <= set(rows):
         keys = state.mask(state == "H", answer_keys(rows).astype(object) + "?")
-    elif log.manifest is not None and (own := {"choice", "score"} & set(rows)):
-        exact = rows["choice" if "choice" in own else "answer"].astype(object)
+    elif log.manifest is not None and (exact := exact_answers(rows)) is not None:
         keys = state.mask((state == "H") & exact.notna(), exact.map(str) + "?")
     codes = pd.factorize(keys.fillna(state))[0]
     return np.select([codes < 0, (state == "T") & has_truth], [BLANK, RIGHT], codes + 1)

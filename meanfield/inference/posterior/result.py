@@ -10,6 +10,7 @@ import pandas as pd
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.arguments import as_whole
+from meanfield.inference.habits import HABIT, by_term
 from meanfield.inference.identification import averaging
 from meanfield.inference.options.fit import OptionFit
 from meanfield.inference.posterior import diagnostics
@@ -104,7 +105,7 @@ class Posterior:
         columns |= {"ess": diagnostics.ess(self._by_chain(values))}
         for group, spreads in self._draws.spreads().items():
             columns[f"{group}_spread"] = np.median(spreads[:, : len(terms)], axis=0)
-        return pd.DataFrame(columns, index=pd.Index(terms, name="term"))
+        return pd.DataFrame(columns, pd.Index(terms, name="term")).drop(HABIT, errors="ignore")
 
     def check(self) -> Check:
         """Compare the log with what the draws predict, by round, degree, question and model."""
@@ -174,7 +175,7 @@ class Posterior:
         kept = coefficients if draws is None else coefficients[self._spaced(draws)]
         states, cells = self._layout.design.log.states, self._layout.cells
         moves, *firsts = (
-            dict(zip(part.terms, kept[:, own].T, strict=True))
+            by_term(part, kept[:, own].T)
             for part, own in zip(cells, self._layout.term_slices, strict=True)
         )
         initial = Logit(states, firsts[0]) if self._layout.design.has_initial else None

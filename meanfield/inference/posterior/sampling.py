@@ -12,6 +12,7 @@ from meanfield.data.logs import Log
 from meanfield.data.progress import Progress
 from meanfield.dynamics.arguments import as_whole
 from meanfield.inference.design import design
+from meanfield.inference.habits import with_habits
 from meanfield.inference.options.fit import OptionFit
 from meanfield.inference.posterior.chains import ACCEPTANCE, Statistics, stretches
 from meanfield.inference.posterior.diagnostics import divergences, slow_mixing
@@ -77,6 +78,7 @@ def posterior(
     is_default = terms is None and effects == "auto" and isinstance(log, Log)
     if options := OptionFit.of(log, seed) if is_default else None:
         log = log.holding(options.traits.stubborn.get("traits", {}))
+    log = with_habits(log, terms, effects)
     plan = design(log, terms, effects=effects, probabilities=probabilities)
     plan = with_demanded(plan, _LEAST_GAIN) if terms is None else plan
     layout = Layout.of(plan, as_pool(pool, terms, plan))
