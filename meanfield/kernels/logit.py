@@ -117,26 +117,33 @@ class Logit(AbstractLogit):
         xp = library(self.coefficients, counts, u, numbers)
         k = len(self.states)
         heard = as_counts(counts, k, xp)
-        weights = {t: xp.asarray(x)[..., None, None, None] for t, x in self.coefficients.items()}
-        if xp is jnp and len(weights) > _MANY_TERMS and heard.shape[1] > _MANY_ROWS:
-            weights = self._gathered(weights, u)
+        if xp is jnp and len(self.coefficients) > _MANY_TERMS and heard.shape[1] > _MANY_ROWS:
+            weights = self._gathered(u)
+        else:
+            own = self.coefficients.items()
+            weights = {term: xp.asarray(x)[..., None, None, None] for term, x in own}
         total = xp.zeros((*self.batch_shape, 1, 1, 1))
         for term, weight in weights.items():
             total = total + weight * terms.feature(term, self.states, heard, u, numbers, xp)
         total = xp.where(terms.available(self.states, numbers, xp), total, -xp.inf)
         return xp.broadcast_to(total, (*self.batch_shape, k, k, heard.shape[1])), xp
 
-    def _gathered(self, weights: dict[str, Any], u: Any) -> dict[str, Any]:
-        """One weight [*draw, from, to, 1] for all terms that vary alike from row to row."""
-        k = len(self.states)
-        sums: dict[str, Any] = {}
-        for term, weight in weights.items():
-            common, own = terms.by_row(term, is_u_shared=not jnp.ndim(u))
-            value = weight * terms.feature(common, self.states, np.zeros((k, 1)), u, {}, jnp)
-            sums[own] = sums.get(own, np.zeros((k, k, 1))) + value
-        # XLA would compute these sums again for every row, unless they pass through a product of
-        # matrices, which it cannot fuse.
-        once = jnp.tensordot(
-            jnp.eye(len(sums)), jnp.stack([*sums.values()]), 1, precision="highest"
-        )
-        return dict(zip(sums, once, strict=True))
+    def _gathered(self, u: Any) -> dict[str, Any]:
+        """One weight [*draw, from, to, 1] for all terms that vary alike from row to row.
+
+        It takes a few operations on all the terms at once, since each must be traced and compiled.
+        """
+        k, parts = len(self.states), [terms.by_row(t, not jnp.ndim(u)) for t in self.coefficients]
+        of_states, of_u, of_rows = zip(*parts, strict=True)
+        weights = jnp.stack([*self.coefficients.values()], -1)
+        if any(of_u):
+            weights = weights * terms.of_control(of_u, u, jnp)
+        masks = [
+            np.ones((k, k, 1)) * terms.feature(term, self.states, np.zeros((k, 1)), 0.0, {})
+            for term in of_states
+        ]
+        sums, place = np.unique(of_rows, return_inverse=True)
+        each = weights[..., None, None, None] * np.array(masks)
+        # XLA cannot fuse a product of matrices, and so does not compute it again for every row.
+        once = jnp.tensordot(np.eye(len(sums))[place], each, (0, -4), precision="highest")
+        return dict(zip(sums.tolist(), once, strict=True))

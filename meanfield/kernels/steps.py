@@ -4,9 +4,12 @@ The factor `u>=0.3` is 0 below 0.3 and 1 from there on. `u>=0.3:0.4` rises smoot
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from meanfield.data.errors import InputError
 
@@ -35,6 +38,17 @@ def step(level: str, u: Any, xp: ModuleType) -> Any:
     low, high = edges(level)
     if low == high:
         return u >= low - _SLACK
-    x = xp.clip((u - low) / (high - low), 0, 1)
+    return _rise((u - low) / (high - low), xp)
+
+
+def steps(levels: Sequence[str], u: Any, xp: ModuleType) -> Any:
+    """The values of many factors at one u."""
+    low, high = np.reshape([edges(level) for level in levels], (-1, 2)).T
+    rising = _rise((u - low) / np.where(low == high, 1, high - low), xp)
+    return xp.where(low == high, u >= low - _SLACK, rising)
+
+
+def _rise(x: Any, xp: ModuleType) -> Any:
+    x = xp.clip(x, 0, 1)
     # With two derivatives that vanish at each end, branches can be traced across it.
     return x**3 * (10 - 15 * x + 6 * x**2)

@@ -1,7 +1,9 @@
 """Terms: products of named factors, whose weighted sum is the utility of a choice."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
+from itertools import zip_longest
+from operator import mul
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from meanfield.data.errors import InputError, at_most, listing, suggestion
 from meanfield.data.tables.cells import label
-from meanfield.kernels.steps import edges, step
+from meanfield.kernels.steps import edges, step, steps
 
 _MOST_TERMS, _MOST_FACTORS = 20_000, 100
 _FLAGS = {"true": 1, "1": 1, "false": 0, "0": 0}
@@ -214,12 +216,24 @@ def feature(
     return product
 
 
-def by_row(term: str, is_u_shared: bool) -> tuple[str, str]:
-    """A term as the product of what all rows share and of the rest. A part with no factor is ""."""
-    shared = {"from", "u"} if is_u_shared else {"from"}
-    common = [factor for factor in parse(term) if not factor.is_trait and factor.reads <= shared]
-    own = (str(factor) for factor in parse(term) if factor not in common)
-    return "*".join(map(str, common)), "*".join(sorted(own))
+def by_row(term: str, is_u_shared: bool) -> tuple[str, str, str]:
+    """A term as the product of what reads only the states, a u that all rows share, and the rest.
+
+    A part with no factor is "".
+    """
+    of_states = [f for f in parse(term) if not f.is_trait and f.reads <= {"from"}]
+    of_u = [f for f in parse(term) if f.name == "u" and is_u_shared]
+    rest = sorted(str(f) for f in parse(term) if f not in (*of_states, *of_u))
+    return "*".join(map(str, of_states)), "*".join(map(str, of_u)), "*".join(rest)
+
+
+def of_control(terms: Sequence[str], u: Any, xp: ModuleType) -> Any:
+    """The values at one u of terms that read nothing else."""
+    factors = [[factor.level for factor in parse(term)] if term else [] for term in terms]
+    levels = [*dict.fromkeys(level for own in factors for level in own if level)]
+    values = xp.concatenate([xp.asarray([1.0, u]), steps(levels, u, xp)])
+    places = [[2 + levels.index(level) if level else 1 for level in own] for own in factors]
+    return reduce(mul, (values[np.array(own)] for own in zip_longest(*places, fillvalue=0)))
 
 
 def available(states: Sequence[str], traits: Traits, xp: ModuleType = np) -> Any:
