@@ -1,6 +1,8 @@
 """The per-agent mean field as a quick, smooth guide for a search."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -132,11 +134,12 @@ def _gradient(
     def end(changed: Array, member: BatchMember) -> tuple[Array, Array]:
         weight = jnp.stack([1 - changed, changed])[:alternatives, None] * deals[:, None]
         model = AgentField.of(weight.reshape(-1, len(changed)), *field)  # type: ignore[arg-type]
-        tables = model.tabulate(member.kernel, member.u)
+        is_rewired = alternatives > 1 and model.heard.place.ndim == 2
+        drift = (_drift_unchanged if is_rewired else _drift)(model, member)
         # No agent updates more than once in a step, or a hub's chances would overshoot.
         span = jnp.minimum(step, 1 / jnp.maximum(model.rate, 1e-9))[:, None]
         rho, said = euler(
-            lambda _, rho: span * model.drift(rho, tables),
+            lambda _, rho: span * drift(rho),
             model.begin(member.start, member.u),
             steps,
             lambda said, _, rho: said + model.reported(rho)[:, 0] / steps,
@@ -153,3 +156,20 @@ def _gradient(
         return share, slopes, said
 
     return jax.tree.map(lambda x: x.mean(0), jax.lax.map(one, members))
+
+
+def _drift(model: AgentField, member: BatchMember) -> Callable[..., Array]:
+    return partial(model.drift, tables=model.tabulate(member.kernel, member.u))
+
+
+def _drift_unchanged(model: AgentField, member: BatchMember) -> Callable[..., Array]:
+    """Where nobody is changed, nobody hears the alternative, so the reverse pass can skip it."""
+    half = len(model.kind) // 2
+    own, other = (_drift(model.layers(rows), member) for rows in (np.s_[:half], np.s_[half:]))
+
+    def drift(rho: Array) -> Array:
+        said, (first, second) = model.reported(rho), jnp.split(rho, 2)
+        unheard = jax.lax.stop_gradient(other(second, said=said))
+        return jnp.concatenate([own(first, said=said), unheard])
+
+    return drift

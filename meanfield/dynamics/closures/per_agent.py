@@ -65,6 +65,13 @@ class AgentField(AbstractEquations):
         rate = (rates * (initial.held.sum(1) == 0)[kind]).ravel()
         return cls(*shares, rate, heard, kind, weight, given, traits, initial)
 
+    def layers(self, rows: slice) -> Self:
+        """Some of the layers, if each has its own `heard`."""
+        own = self.agent_share, self.edge_share, self.rate
+        classes = (x.reshape(self.kind.shape)[rows].ravel() for x in own)
+        layers = jax.tree.map(lambda x: x[rows], (self.heard, self.kind, self.weight))
+        return type(self)(*classes, *layers, self.given, self.traits, self.initial)
+
     @property
     def work(self) -> int:
         return _MOST_NUMBERS
@@ -83,9 +90,12 @@ class AgentField(AbstractEquations):
 
         return kernel, u, traits, self._by_layer(layer, traits, None)
 
-    def moves(self, rho: Shares, tables: PyTree) -> Float[Array, "class from to"]:
+    def moves(
+        self, rho: Shares, tables: PyTree, said: Float[Array, "agent state"] | None = None
+    ) -> Float[Array, "class from to"]:
+        """`said` is what is heard, if it is not what these agents say."""
         kernel, u, traits, listed = tables
-        said = self.reported(rho)
+        said = self.reported(rho) if said is None else said
         # Renormalised because round-off off the simplex grows at a rate equal to the degree.
         said = said / said.sum(-1, keepdims=True)
 
@@ -94,8 +104,9 @@ class AgentField(AbstractEquations):
 
         return self._by_layer(layer, traits, listed).reshape(*rho.shape, -1)
 
-    def drift(self, rho: Shares, tables: PyTree) -> Shares:
-        return self.rate[:, None] * ((rho[..., None] * self.moves(rho, tables)).sum(1) - rho)
+    def drift(self, rho: Shares, tables: PyTree, said: Array | None = None) -> Shares:
+        moves = self.moves(rho, tables, said)
+        return self.rate[:, None] * ((rho[..., None] * moves).sum(1) - rho)
 
     def reported(self, rho: Float[Array, "*time class state"]) -> Float[Array, "*time agent state"]:
         layers = rho.reshape(*rho.shape[:-2], *self.kind.shape, -1)
