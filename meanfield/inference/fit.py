@@ -47,13 +47,13 @@ def fit(
         log: From `read_log`.
         terms: The terms of the utility, such as `["to=T", "stay", "share"]`. By default:
             intercepts, `stay`, `share`, u and a run folder's traits, and any further terms that
-            the log demands. The kernel of a table of answers then has `options` too.
+            the log demands. Where a log has the answers themselves, its kernel then has `options`.
         effects: "question" lets a logit's questions differ; "none" or None pools them. "auto"
             is "question", except for terms that you name on a log with no neighbours. "fixed" is
             "question" with errors that hold for the log's own questions, and not for others.
             The other kinds pool, so with "auto" they refuse a log if that overstates conformity.
         probabilities: Fit to the model's own probabilities where the log has them. If false,
-            fit to the answers that were drawn.
+            fit to the answers that were drawn, as `options` always are.
         ridge: A logit's penalty: ridge/2 × Σ (coefficient × its term's typical size)², over all
             terms but the intercepts.
         kind: "logit", "table", "nested", "mixed" or "neural".

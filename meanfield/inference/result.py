@@ -16,7 +16,7 @@ class Fit:
 
     Attributes:
         kernel: Of any kind, with its first-answer rule, question effects and covariance. By default
-            that of a table of answers also has `options`, which forecasts and plans run.
+            that of a log of answers also has `options`, which forecasts and plans run.
         loglik: The log-likelihood of the transitions, given the first answers.
     """
 

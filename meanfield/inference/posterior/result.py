@@ -42,7 +42,7 @@ class Posterior:
 
     @property
     def options(self) -> OptionLogit | None:
-        """For a table of answers, the draws over real options that `forecast` runs."""
+        """For a log of answers, the draws over real options that `forecast` runs."""
         return self._options() if self._options else None
 
     @cached_property
