@@ -64,6 +64,7 @@ def run(
       meanfield run --out runs/demo
       meanfield run placement --small --out runs/placement
     """
+    # With no folder, `collect` says what is missing.
     if dry_run or pilot or out is None:
         collect(
             study,

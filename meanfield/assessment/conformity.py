@@ -16,6 +16,7 @@ from meanfield.assessment.intervals import Change
 from meanfield.data.errors import InputError
 from meanfield.data.logs import Log
 from meanfield.data.logs.panel import MISSING
+from meanfield.data.logs.profiles import MOST_VALUES
 from meanfield.data.logs.talks import Talks
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.process.options import picked
@@ -26,7 +27,7 @@ from meanfield.kernels.option_terms import SATURATION, Turn
 from meanfield.kernels.options import DRAWS, OptionLogit
 
 EVERYONE = "all"
-_TRIALS, _STRATA, _MOST_VALUES = 8192, 16, 12
+_TRIALS, _STRATA = 8192, 16
 
 Draws = Float[np.ndarray, " draw"]
 _Measure = Callable[[pd.Series], Draws]
@@ -42,9 +43,7 @@ def conformities(talks: Talks, kernel: AbstractKernel, seed: int) -> pd.DataFram
     else:
         kinds, measure = _by_options(kernel.options, np.random.default_rng(seed))
     kinds = kinds.astype(object).map(label, "ignore")
-    kinds = kinds[
-        [c for c in kinds if 1 < kinds[c].nunique() <= _MOST_VALUES + 18 * (c == "model")]
-    ]
+    kinds = kinds[[c for c in kinds if 1 < kinds[c].nunique() <= MOST_VALUES + 18 * (c == "model")]]
     models = kinds.pop("model") if "model" in kinds else pd.Series("", kinds.index)
     whole = "model" if models.nunique() > 1 else EVERYONE
     rows = [

@@ -28,7 +28,7 @@ from meanfield.dynamics.stubborn import Stubborn
 from meanfield.forecasting.dealing import usual_deals
 from meanfield.forecasting.designs import Effort, runs_of
 from meanfield.forecasting.forecaster import Forecaster
-from meanfield.forecasting.logged_traits import are_needed, logged_traits
+from meanfield.forecasting.logged_traits import logged_traits, needs_states
 from meanfield.forecasting.result import Forecast
 from meanfield.forecasting.roles import Deals
 from meanfield.inference.design import stored_decisions
@@ -75,7 +75,7 @@ def forecast(
         stubborn: Agents who speak and never change, as in `simulate`.
         nodes: A table of node attributes.
         among: Count only the agents with these traits, as in `{"role": "honest"}`.
-        probabilities: Learn from the model's own probabilities, where the log has them.
+        probabilities: Over states, learn from the model's own probabilities if the log has them.
         replicas: About how many runs to simulate in all. By default, fewer for a larger network.
         seed: One seed gives one result on one kind of device.
     """
@@ -118,18 +118,16 @@ def forecast_log(
 ) -> Forecast:
     """Over the real options if the log has those, and else over its states."""
     log, question, seed = _with_a_choice(log), request.question, effort.seed
-    moves = _moves(log, request.u)
-    _check_before_fitting(log, request, effort.replicas)
+    moves = stored_decisions(log)[0]
+    _check_before_fitting(log, moves, request, effort.replicas)
     fitted = OptionFit.of(log, seed) if Clock.of(request.clock or log.clock).in_rounds else None
-    if (
-        fitted is not None
-        and not are_needed(log, fitted.traits.unread, request.wirings[0])
-        and fitted().for_question(question) is not None
-    ):
-        kernel = Logit(
-            log.states, {}, clock=log.clock, ranges=ranges(log, moves, []), options=fitted
-        )
-        return forecast_kernel(kernel, request, effort)
+    if fitted is not None and not needs_states(log, fitted.traits.unread, request.wirings[0]):
+        options = fitted.sampled()
+        if options.for_question(question) is not None:
+            # No logit over states is fitted, since only its options would be run.
+            seen = ranges(log, moves, [])
+            kernel = Logit(log.states, {}, clock=log.clock, ranges=seen, options=options)
+            return forecast_kernel(kernel, request, effort)
 
     traits, deals = logged_traits(log, request.wirings[0])
     if request.stubborn is None and STUBBORN in traits:
@@ -203,16 +201,13 @@ def _as_graphs(graph: Any) -> Sequence[Graph | int]:
     return [graph] if any(isinstance(x, np.ndarray) and x.ndim == 1 for x in graph) else graph
 
 
-def _moves(log: Log, u: ControlLike | None) -> pd.DataFrame:
-    moves = stored_decisions(log)[0]
-    require_column(moves, "from", "A forecast needs agents who answer more than once.")
-    if u is not None and "u" not in moves and (callable(u) or u != 0):
-        notice('The log has no column "u", so u changes nothing in this forecast.')
-    return moves
-
-
-def _check_before_fitting(log: Log, request: ForecastRequest, replicas: int | None) -> None:
+def _check_before_fitting(
+    log: Log, moves: pd.DataFrame, request: ForecastRequest, replicas: int | None
+) -> None:
     """Try the arguments on a blank kernel. Only a start for each class must wait for the fit."""
+    require_column(moves, "from", "A forecast needs agents who answer more than once.")
+    if (u := request.u) is not None and "u" not in moves and (callable(u) or u != 0):
+        notice('The log has no column "u", so u changes nothing in this forecast.')
     blank = Logit(log.states, {}, clock=log.clock)
     with ignoring():
         own = request._replace(start=None) if _is_per_class(request.start) else request

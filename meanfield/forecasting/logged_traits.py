@@ -9,14 +9,11 @@ import pandas as pd
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.graphs.wiring import Wiring
 from meanfield.data.logs import Log
+from meanfield.data.logs.profiles import MOST_VALUES, profile_shares
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.extrapolation import check_amounts, note_dealing
 from meanfield.forecasting.roles import Deals
 from meanfield.inference.columns import holds_lists, is_amount, is_writable
-
-# More values than this make a name or an identifier, not a kind of agent.
-_MOST_VALUES = 12
-_MOST_PROFILES = 64
 
 
 def logged_traits(log: Log, wiring: Wiring) -> tuple[list[str], Deals]:
@@ -54,12 +51,7 @@ def _logged_deals(log: Log, rows: pd.DataFrame, wiring: Wiring, traits: Sequence
     if not lacking:
         return Deals()
     note_dealing(lacking)
-    agents = _traits_by_agent(log, rows, lacking).sort_values(lacking)
-    if len(agents.drop_duplicates()) > _MOST_PROFILES:
-        agents = agents.iloc[
-            ((np.arange(_MOST_PROFILES) + 0.5) / _MOST_PROFILES * len(agents)).astype(int)
-        ]
-    shares = agents.astype(object).value_counts(normalize=True, sort=False)
+    shares = profile_shares(_traits_by_agent(log, rows, lacking))
     return Deals(tuple(shares.index.to_frame().to_dict("records")), tuple(shares))
 
 
@@ -79,7 +71,7 @@ def _is_usable(column: pd.Series, name: str) -> bool:
     values = column.unique()
     if is_amount(column):
         return len(values) > 1
-    return 1 < len(values) <= _MOST_VALUES and all(is_writable(name, label(v)) for v in values)
+    return 1 < len(values) <= MOST_VALUES and all(is_writable(name, label(v)) for v in values)
 
 
 def _varies_within_runs(rows: pd.DataFrame, name: str) -> bool:
@@ -100,7 +92,7 @@ def _varies_between_runs(rows: pd.DataFrame, name: str) -> bool:
     return bool(by_run == 1 and by_question > 1)
 
 
-def are_needed(log: Log, names: Sequence[str], wiring: Wiring) -> bool:
+def needs_states(log: Log, names: Sequence[str], wiring: Wiring) -> bool:
     """Whether the nodes have one of these traits, and a forecast over states could read it."""
     own = [name for name in names if name in wiring.attributes]
     return any(_is_usable(log.to_frame()[name], name) for name in own)
@@ -119,7 +111,7 @@ def _note_ignored(on_nodes: pd.Series, logged: pd.Series, name: str) -> None:
     elif len(known) > 1 and len(wanted) <= on_nodes.count() / 2 and not holds_lists(logged):
         # Values that nodes do not share are names, which nobody expects to matter.
         notice(
-            f'The forecast ignores "{name}". It takes a number, or up to {_MOST_VALUES} values, '
+            f'The forecast ignores "{name}". It takes a number, or up to {MOST_VALUES} values, '
             'with no "*" in them or in the name. Group or rename them to use it.'
         )
 

@@ -14,6 +14,7 @@ from meanfield.inference import many_questions
 from meanfield.inference.cells import Cells
 from meanfield.inference.default_terms import main_terms
 from meanfield.inference.design import CollapsedLog, cells_of, openings, stored_decisions
+from meanfield.inference.habits import EARLIER, by_term, with_habits
 from meanfield.inference.hierarchy import FewQuestions, ManyQuestions
 from meanfield.inference.newton import threads_for
 from meanfield.inference.questions import question_column, question_labels, report_hidden_questions
@@ -45,7 +46,7 @@ def learn_ensemble(
         probabilities: Learn from the model's own probabilities, where the log has them.
         seed: Fixes the draws.
     """
-    plan = _main_design(log, traits, probabilities)
+    plan = _main_design(with_habits(log, None, "auto"), traits, probabilities)
     count = len(plan.questions)
     asked = np.ones(max(count, 1), bool) if question is None else _is_asked(plan, question)
     tried = candidates(plan, traits)
@@ -70,7 +71,8 @@ def _main_design(log: Log, traits: Sequence[str], probabilities: bool) -> Collap
     states, questions = log.states, question_labels(moves)
     if not questions:
         report_hidden_questions(log)
-    parts = [cells_of(moves, main_terms(moves, states, traits), states, questions, probabilities)]
+    terms = [*main_terms(moves, states, traits), *[EARLIER] * (f"{EARLIER}[{states[0]}]" in moves)]
+    parts = [cells_of(moves, terms, states, questions, probabilities)]
     if not parts[0].values.any():
         raise InputError(f"{origin(moves)} never offers a choice of states. Give more data.")
     if len(firsts := openings(log, firsts, parts[0], questions)):
@@ -122,7 +124,7 @@ def _uncentred(
     """The coefficients in the log's own units."""
     terms = tried.cells.terms
     found = tried.centring[:, [terms.index(term) for term in kept.terms]] @ table.T
-    return {term: values for term, values in zip(terms, found, strict=True) if values.any()}
+    return {term: values for term, values in by_term(tried.cells, found).items() if values.any()}
 
 
 def _bootstrapped(cells: Cells, rng: np.random.Generator) -> Cells:

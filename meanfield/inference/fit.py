@@ -80,7 +80,8 @@ def fit(
         return fitter(log, probabilities=probabilities, **given)
     free = log.holding(own.traits.stubborn.get("traits", {}))
     found: Fit = fitter(free, probabilities=probabilities, **given)
-    kernel = Logit(log.states, found.kernel.coefficients, **found.kernel.notes(), options=own)
+    notes = found.kernel.notes() | {"options": own.sampled}
+    kernel = Logit(log.states, found.kernel.coefficients, **notes)
     return replace(found, kernel=kernel)
 
 

@@ -19,7 +19,7 @@ from meanfield.data.tables.codes import groups
 from meanfield.inference.cells import Cells
 from meanfield.inference.questions import question_column, question_labels
 
-HABIT = "(earlier answers)"
+EARLIER = "(earlier answers)"
 
 # The preferences of more agents than this cancel within a question.
 _MOST_AGENTS = 50
@@ -28,14 +28,14 @@ Value = TypeVar("Value")
 
 
 def with_habits(log: Log, terms: Sequence[str] | None, effects: str | None) -> Log:
-    """With the attribute `HABIT`, log(1 + n) where an agent has held a state n times.
+    """With the attribute `EARLIER`, log(1 + n) where an agent has held a state n times.
 
     It is counted from the first exchange, in which it is 0. Only the default terms with question
     effects need it. A study's agents have no preferences but their traits.
     """
     if terms is not None or effects in (None, "none") or not isinstance(log, Log):
         return log
-    rows, columns = log._rows, [f"{HABIT}[{state}]" for state in log.states]
+    rows, columns = log._rows, [f"{EARLIER}[{state}]" for state in log.states]
     if log.manifest is not None or not {"agent", "from"} <= set(rows):
         return log
     if {"weight", f"p_{log.states[0]}"} & set(rows) or not question_labels(rows):
@@ -55,4 +55,4 @@ def with_habits(log: Log, terms: Sequence[str] | None, effects: str | None) -> L
 
 def by_term(cells: Cells, values: Iterable[Value]) -> dict[str, Value]:
     """Those of the terms that a kernel keeps."""
-    return {term: x for term, x in zip(cells.terms, values, strict=True) if term != HABIT}
+    return {term: x for term, x in zip(cells.terms, values, strict=True) if term != EARLIER}

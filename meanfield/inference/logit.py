@@ -10,7 +10,7 @@ from meanfield.inference.cells import Cells
 from meanfield.inference.default_terms import intercepts
 from meanfield.inference.design import CollapsedLog, design
 from meanfield.inference.few_questions import FEW_QUESTIONS, MUCH_DATA, fit_few
-from meanfield.inference.habits import HABIT, by_term, with_habits
+from meanfield.inference.habits import EARLIER, by_term, with_habits
 from meanfield.inference.identification import averaging
 from meanfield.inference.many_questions import fit_many
 from meanfield.inference.pooled import as_logit, fit_pooled, ridge_precision
@@ -66,7 +66,7 @@ def fit_logit(
     averaged = estimates[0].mapped(averaging(parts[0], shrunk := plan.shrunk[0].means))
     summary = summarise(parts[0], averaged, needed[0], shrunk > 0, sampled)
     loglik = float(estimates[0].loglik / parts[0].worth)
-    return Fit(kernel, loglik, summary.drop(index=HABIT, errors="ignore"))
+    return Fit(kernel, loglik, summary.drop(index=EARLIER, errors="ignore"))
 
 
 def _with_own_coefficients(

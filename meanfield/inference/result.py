@@ -17,7 +17,8 @@ class Fit:
     Attributes:
         kernel: Of any kind, with its first-answer rule, question effects and covariance. By default
             that of a log of answers also has `options`, which forecasts and plans run.
-        loglik: The log-likelihood of the transitions, given the first answers.
+        loglik: The log-likelihood of the transitions, given the first answers. It includes any
+            control for agents' own preferences, which the kernel leaves out.
     """
 
     kernel: Any

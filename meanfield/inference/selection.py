@@ -13,7 +13,7 @@ from meanfield.inference.cells import Cells
 from meanfield.inference.columns import is_amount
 from meanfield.inference.default_terms import Family, Role, families, study_traits
 from meanfield.inference.design import CollapsedLog, Shrunk, cells_of, openings, stored_decisions
-from meanfield.inference.habits import HABIT
+from meanfield.inference.habits import EARLIER
 from meanfield.inference.hierarchy import FewQuestions, Hierarchy, ManyQuestions, Parameters
 from meanfield.inference.newton import Quadratic, inverse, threads_for
 from meanfield.inference.pooled import PRIOR_SD
@@ -83,8 +83,8 @@ def candidates(
     amounts = [name for name in ("u", *traits) if name in moves and is_amount(moves[name])]
     centres = {name: float(moves[name].mean()) for name in amounts}
     for i, (main, rows) in enumerate(zip(plan.parts, _rows(plan), strict=True)):
-        own = [Family("main", tuple(term for term in main.terms if term != HABIT))]
-        own += [Family("optional", (HABIT,))] * (HABIT in main.terms)
+        own = [Family("main", tuple(term for term in main.terms if term != EARLIER))]
+        own += [Family("optional", (EARLIER,))] * (EARLIER in main.terms)
         terms = [term for family in own for term in family.terms]
         size = min(len(main.chosen), len(rows)) * len(plan.log.states)
         room = min(_MOST_DETAIL if _is_rough(plan) else _MOST_TERMS, np.sqrt(_MOST_WORK / size))
@@ -162,7 +162,8 @@ def _sample(plan: CollapsedLog) -> CollapsedLog:
 
 def _rows(plan: CollapsedLog) -> list[pd.DataFrame]:
     """Those of each part."""
-    firsts = openings(plan.log, stored_decisions(plan.log)[1], plan.parts[0], plan.questions)
+    firsts = stored_decisions(plan.log, [*plan.stored])[1]
+    firsts = openings(plan.log, firsts, plan.parts[0], plan.questions)
     tables = [plan.stored, firsts][: len(plan.parts)]
     if plan.are_many:
         return [rows[rows[question_column(rows)].isin(plan.questions)] for rows in tables]

@@ -30,6 +30,7 @@ from collect import (
 from collect.cli.collect import collect
 from collect.probing import situations
 from meanfield import InputError, Notice
+from meanfield.data.logs.panel import panel_of
 from tests.forecasting.test_strong_logs import debates, share
 
 KERNEL = {"to=T": 0.5, "stay": 1.0, "share": 3.0}
@@ -304,6 +305,26 @@ def test_a_run_folders_wrong_answers_are_allies_only_if_they_agree(tmp_path):
     # With all wrong answers as one state it is 0.2 lower.
     assert made.shares[0, 0] == pytest.approx((truth[3] == 0).mean(), abs=0.08)
     assert made.check["predicted"].tolist() == pytest.approx(made.check["observed"], abs=0.04)
+
+
+def test_a_run_folder_offers_each_question_its_own_options(tmp_path):
+    def offered(name, study, engine):
+        run_study(read_study(study), tmp_path / name, engine=engine)
+        return panel_of(mf.read_log(tmp_path / name)).offered.sum(1).tolist()
+
+    network = NETWORK | {"questions": numbered(2, 3, 9).to_dict("records"), "rounds": 2}
+    assert offered("network", network, logit) == [2, 3, 9]
+    debate = {"protocol": "debate", "model": "m", "options": 3, "seeds": [0, 1, 2, 3]}
+    debate["questions"] = [
+        {"name": "q", "question": "Which?", "right": ["a"], "wrong": [*"bcdefg"]}
+    ]
+    debate |= {"argument": 0, "rounds": 1, "forums": [{"agents": 5}], "controls": []}
+    assert offered("debate", debate, ScriptedEngine(lambda _: dict.fromkeys("abcdefg", 1))) == [3]
+
+
+def test_the_probes_of_a_functions_study_open(tmp_path):
+    probe_study(read_study(NETWORK | {"rounds": 2}), tmp_path / "probe", 200, engine=logit)
+    assert {"T", "H"} <= set(mf.read_log(tmp_path / "probe").states)
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,13 @@ def test_agents_with_preferences_of_their_own_are_not_taken_for_contrarians(stat
     assert fit.kernel.probabilities(np.ones((1, len(states)))).sum(-1) == pytest.approx(1)
 
 
+def test_nor_does_a_forecast_over_states():
+    log = aloof([1.0], questions=200, states="TH", personas=1.5, rounds=6)
+    kernels = learn_ensemble(log, []).kernels
+    alike, unlike = kernels.probabilities([[4, 0], [0, 4]])[..., 0, 0].mean(0)
+    assert alike - unlike == pytest.approx(0, abs=0.07)
+
+
 @pytest.mark.slow
 def test_nor_does_the_posterior_take_them_for_that():
     found = mf.posterior(aloof([1.0], questions=200, states="TH", personas=1.5, rounds=6))

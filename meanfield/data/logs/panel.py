@@ -1,4 +1,4 @@
-"""An answers table as arrays: the option that each agent chose in each round."""
+"""A log's answers as arrays: the option that each agent chose in each round."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from meanfield.data.clocks import Clock
 from meanfield.data.logs.decisions import Log
 from meanfield.data.logs.grades import answer_keys, exact_answers
 from meanfield.data.logs.roles import PEER, STUBBORN
+from meanfield.data.protocols import protocol_of
 from meanfield.data.tables.cells import label
 from meanfield.data.tables.codes import groups
 
@@ -150,32 +151,41 @@ def panel_of(log: Log) -> AnswerPanel | None:
 
 
 def _has_answers(log: Log) -> bool:
-    """A plain table of answers has, and so has a run folder with rival wrong answers.
-
-    But a misleading passage leads to one wrong answer, and each question needs its own terms for
-    its passages, which only the logit over states has.
-    """
+    """Whether it is a plain table of answers, or a run folder with rival wrong answers."""
     rows = log._rows
     if any(name == "weight" or name.endswith("]") for name in rows):
         return False
     if log.manifest is None:
-        return {"answer", "round", "agent", "time"} <= set(
-            rows
-        ) and f"p_{log.states[0]}" not in rows
+        is_drawn = f"p_{log.states[0]}" not in rows
+        return is_drawn and {"answer", "round", "agent", "time"} <= set(rows)
+    study = log.manifest["study"]
+    overflows = [one.get("overflow") for one in (study, *study.get("arms", ()))]
+    # Agents who hear a sample of their speakers are not those of the network.
+    hears_all = "sample" not in (*overflows, *dict(study.get("grid", {})).get("overflow", ()))
+    # Each question needs its own terms for its passages, which only the logit over states has.
     has_passages = "context" in rows and rows["context"].nunique() > 1
-    return "H" in log.states and exact_answers(rows) is not None and not has_passages
+    return "H" in log.states and exact_answers(rows) is not None and hears_all and not has_passages
 
 
 def _answers(log: Log) -> pd.DataFrame:
-    """The rows as a table of answers. If it has a truth, all spellings of one share their `_KEY`."""
+    """The rows as a table of answers. With a truth, all spellings of one share their `_KEY`."""
     rows = log.expand(log._rows.assign(run=log._run)).reset_index(drop=True)
     if log.manifest is None:
         return rows.assign(**{_KEY: answer_keys(rows)}) if "truth" in rows else rows
-    exact = cast(pd.Series, exact_answers(rows))
-    truth = exact.where(rows["to"] == "T").groupby(rows["question"]).transform("first")
+    study, key = log.manifest["study"], cast(pd.Series, exact_answers(rows))
+    truth = key.where(rows["to"] == "T").groupby(rows["question"]).transform("first")
+    asked = study.get("questions", ())
+    counts = {one["name"]: len(one["options"]) for one in asked if one.get("options")}
+    if protocol_of(study) == "debate":
+        counts = {one["name"]: min(1 + len(one["wrong"]), study["options"]) for one in asked}
+        # Each seed draws wrong options of its own, which are numbered as they come up.
+        drawn = [rows["question"], rows["seed"]]
+        is_new = ~rows.duplicated(["question", "seed", "choice"]) & (rows["to"] == "H")
+        key = is_new.groupby(drawn).cumsum().groupby([*drawn, key]).transform("first")
     # A moderator debates as the others do.
     role = rows["role"].where(rows["role"] == STUBBORN, PEER)
-    return rows.assign(**{_KEY: exact}, truth=truth.astype("string"), role=role)
+    columns = {_KEY: key, _COUNT: rows["question"].map(counts)}
+    return rows.assign(**columns, truth=truth.astype("string"), role=role)
 
 
 def _options(

@@ -199,7 +199,7 @@ def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) 
     check_progress(run, len(run.transitions))
     table, manifest = run.transitions, run.manifest
     # A model is offered "I don't know". A function has that state only if it says so unasked.
-    if states is None and _is_of_functions(manifest) and not (table["to"] == "D").any():
+    if states is None and _is_of_functions(manifest) and not _has_state(table, "D"):
         table = table.drop(columns=["n_D", "p_D"])
         manifest = manifest | {"states": manifest["states"][:-1]}
     for name in (name for name in LABELS if name in table):
@@ -213,6 +213,10 @@ def _from_folder(path: Path, states: tuple[str, ...] | None, clock: str | None) 
     return dataclasses.replace(
         log, manifest=manifest, _first=first, _agents=agents, _has_scripted=scripted
     )
+
+
+def _has_state(table: pd.DataFrame, state: str) -> bool:
+    return bool((table[["from", "to"]] == state).any(axis=None) or table[f"n_{state}"].any())
 
 
 def _is_of_functions(manifest: Mapping[str, Any]) -> bool:

@@ -14,6 +14,7 @@ from meanfield.data.logs.decisions import TOKENS, Log
 from meanfield.data.logs.grades import answer_keys, exact_answers
 from meanfield.data.logs.history import in_order
 from meanfield.data.logs.networks import LogEdges
+from meanfield.data.logs.profiles import MOST_VALUES
 from meanfield.data.logs.roles import MODERATOR, PEER, STUBBORN
 from meanfield.data.logs.states import GRADES, LEADING_WRONG
 from meanfield.data.tables import origin
@@ -24,7 +25,7 @@ RIGHT, BLANK = 0, -1
 """The numbers of a right answer and of none. Any other number is only a name."""
 
 _TOKENS = (*TOKENS, "thought_tokens", "message_tokens", "reread_tokens")
-_MOST_VALUES, _MOST_TURNS = 12, 50_000_000
+_MOST_TURNS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +169,7 @@ def _run_traits(log: Log, rows: pd.DataFrame, run: np.ndarray, runs: pd.DataFram
             continue
         values = pd.Series(pd.factorize(rows[name])[0]).groupby(run)
         own = values.first()
-        is_fixed = values.nunique().max() == 1 and 1 < own.nunique() <= _MOST_VALUES
+        is_fixed = values.nunique().max() == 1 and 1 < own.nunique() <= MOST_VALUES
         # Where every run has a wiring of its own, any trait would seem to follow from it.
         is_design = own.groupby(design).nunique().max() == 1 and 2 * design.max() < len(runs)
         if is_fixed and not is_design and 2 * own.nunique() <= len(runs):

@@ -68,9 +68,10 @@ class AgentField(AbstractEquations):
     def layers(self, rows: slice) -> Self:
         """Some of the layers, if each has its own `heard`."""
         own = self.agent_share, self.edge_share, self.rate
-        classes = (x.reshape(self.kind.shape)[rows].ravel() for x in own)
-        layers = jax.tree.map(lambda x: x[rows], (self.heard, self.kind, self.weight))
-        return type(self)(*classes, *layers, self.given, self.traits, self.initial)
+        agents, edges, rate = (x.reshape(self.kind.shape)[rows].ravel() for x in own)
+        heard, kind, weight = jax.tree.map(lambda x: x[rows], (self.heard, self.kind, self.weight))
+        shared = self.given, self.traits, self.initial
+        return type(self)(agents, edges, rate, heard, kind, weight, *shared)
 
     @property
     def work(self) -> int:

@@ -12,6 +12,7 @@ from meanfield.data.clocks import Clock
 from meanfield.data.errors import InputError, listing, notice, suggestion
 from meanfield.data.graphs.wiring import Wiring
 from meanfield.data.logs.panel import Networks
+from meanfield.data.logs.profiles import MOST_VALUES
 from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.among import Among, counted, has_value
@@ -21,8 +22,6 @@ from meanfield.dynamics.process.options import RunAgents, picked
 from meanfield.dynamics.scenario import Scenario
 from meanfield.kernels.option_terms import STRANGER
 from meanfield.kernels.options import OptionLogit
-
-_MOST_VALUES = 12
 
 
 class RunCopies(NamedTuple):
@@ -205,7 +204,7 @@ class ScenarioAgents:
             if 0 < free[name].astype(str).nunique() <= free[name].count() / 2:
                 notice(
                     f'The forecast ignores "{name}". It takes what is fixed for each agent: '
-                    f'a number with no blanks, or up to {_MOST_VALUES} values with no "*" in them.'
+                    f'a number with no blanks, or up to {MOST_VALUES} values with no "*" in them.'
                 )
         if dealt := [name for name in lacking if name in kernel.agents]:
             note_dealing(dealt)
@@ -232,7 +231,7 @@ class ScenarioAgents:
                 is_alike = has_value(questions[name], value)
                 # A number has a slope too, which serves where few questions have this value.
                 is_sparse = (
-                    name in self.kernel.terms.units and 2 * _MOST_VALUES * is_alike.mean() < 1
+                    name in self.kernel.terms.units and 2 * MOST_VALUES * is_alike.mean() < 1
                 )
                 own &= is_alike | is_sparse
             if not own.any():

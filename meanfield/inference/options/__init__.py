@@ -1,1 +1,1 @@
-"""Learning how agents choose among a question's real options, from a table of answers."""
+"""Learning how agents choose among a question's real options, from a log's answers."""

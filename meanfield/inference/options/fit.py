@@ -1,4 +1,4 @@
-"""From a table of answers to an `OptionLogit`."""
+"""From a log's answers to an `OptionLogit`."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +8,7 @@ import pandas as pd
 
 from meanfield.data.logs import Log
 from meanfield.data.logs.panel import AnswerPanel, panel_of
+from meanfield.data.logs.profiles import profile_shares
 from meanfield.data.tables.codes import groups
 from meanfield.inference.newton import threads_for
 from meanfield.inference.options.cells import collapse, option_data, rounded_up
@@ -19,12 +20,11 @@ from meanfield.kernels.options import OptionLogit, trait_factors
 
 # The errors of rounding many questions' effects cancel, and their file is a fifth shorter.
 _FEW_QUESTIONS, _MANY_QUESTIONS, _MOST_QUESTIONS = 8, 64, 2048
-_MOST_PROFILES = 64
 
 
 @dataclass(eq=False)
 class OptionFit:
-    """Gives the `OptionLogit` when it is called. That takes seconds, so it is sampled only once."""
+    """An `OptionLogit` that is yet to be sampled. That takes seconds, so it is done only once."""
 
     panel: AnswerPanel
     traits: LoggedTraits
@@ -37,7 +37,7 @@ class OptionFit:
         panel = panel_of(log)
         return None if panel is None else cls(panel, LoggedTraits.of(panel), seed)
 
-    def __call__(self) -> OptionLogit:
+    def sampled(self) -> OptionLogit:
         if self._found is None:
             with threads_for(0):
                 self._found = _fitted(self.panel, self.traits, self.seed)
@@ -96,9 +96,4 @@ def _profiles(free: pd.DataFrame, traits: LoggedTraits) -> pd.DataFrame:
     names = [*traits.of_agents, *traits.alike]
     if not names:
         return pd.DataFrame({"share": [1.0]})
-    free = free[names].sort_values(names)
-    if len(free.drop_duplicates()) > _MOST_PROFILES:
-        free = free.iloc[
-            ((np.arange(_MOST_PROFILES) + 0.5) / _MOST_PROFILES * len(free)).astype(int)
-        ]
-    return free.astype(object).value_counts(normalize=True, sort=False).reset_index(name="share")
+    return profile_shares(free[names]).reset_index(name="share")

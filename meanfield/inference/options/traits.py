@@ -7,13 +7,11 @@ import pandas as pd
 from jaxtyping import Bool
 
 from meanfield.data.logs.panel import MISSING, AnswerPanel
+from meanfield.data.logs.profiles import MOST_VALUES
 from meanfield.data.logs.roles import STUBBORN
 from meanfield.data.tables.cells import label
 from meanfield.inference.columns import is_amount, is_writable
 from meanfield.kernels.option_terms import RESERVED
-
-MOST_VALUES = 12
-"""More make a name or an identifier, not a kind of agent."""
 
 _MOST_MODELS = 30
 # Agents count as stubborn if free agents would have changed so many times in their turns, and they

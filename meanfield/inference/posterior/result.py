@@ -10,7 +10,7 @@ import pandas as pd
 from meanfield.data.errors import InputError, suggestion
 from meanfield.data.tables.cells import label
 from meanfield.dynamics.arguments import as_whole
-from meanfield.inference.habits import HABIT, by_term
+from meanfield.inference.habits import EARLIER, by_term
 from meanfield.inference.identification import averaging
 from meanfield.inference.options.fit import OptionFit
 from meanfield.inference.posterior import diagnostics
@@ -43,7 +43,7 @@ class Posterior:
     @property
     def options(self) -> OptionLogit | None:
         """For a log of answers, the draws over real options that `forecast` runs."""
-        return self._options() if self._options else None
+        return self._options.sampled() if self._options else None
 
     @cached_property
     def kernel(self) -> Logit:
@@ -105,7 +105,7 @@ class Posterior:
         columns |= {"ess": diagnostics.ess(self._by_chain(values))}
         for group, spreads in self._draws.spreads().items():
             columns[f"{group}_spread"] = np.median(spreads[:, : len(terms)], axis=0)
-        return pd.DataFrame(columns, pd.Index(terms, name="term")).drop(HABIT, errors="ignore")
+        return pd.DataFrame(columns, pd.Index(terms, name="term")).drop(EARLIER, errors="ignore")
 
     def check(self) -> Check:
         """Compare the log with what the draws predict, by round, degree, question and model."""
