@@ -27,10 +27,12 @@ the share of the speakers counts, and with a large c their number. Its `units` a
 FEW = "1/(1+degree)"
 STRANGER = "new"
 """The kind of speaker who has a trait that no agent of the log had."""
+PERSUASION = f"persuasion[{STRANGER}]"
+"""No term, but the chance that each such speaker wins over a listener of the usual kind."""
 RESERVED = (*PULLS, SATURATION, FEW, STRANGER, "round", "stubborn", "runs", "offered", "effects")
 """No trait with one of these names can be read."""
 
-_OF_KINDS = ("share[", "log_count[", "any[")
+_OF_KINDS = ("share[", "log_count[", "any[", PERSUASION)
 RULED_OUT = -30.0
 
 
@@ -145,6 +147,8 @@ class OptionTerms:
             is_to, condition = np.array(self.options) == to, self.conditions.index(own)
             if self.names[term] == SATURATION:
                 tables.saturation[0, term] = 1
+            elif pull == PERSUASION:
+                continue
             elif not pull:
                 tables.intercepts[is_to, condition, term] = 1
             elif to:
@@ -180,6 +184,7 @@ class OptionTerms:
         for how, _, kind in (pull[:-1].partition("[") for pull in self.pulls[len(PULLS) :]):
             counts = turn.heard[1 + self.speakers.index(kind)]
             forms = {"any": counts > 0, "log_count": np.log1p(counts)}
+            forms["persuasion"] = counts * np.logical_not(traits.get(STRANGER, False))
             pulls.append(forms.get(how, counts / np.maximum(degree, 1)))
 
         numbers = {**traits, "u": turn.u, FEW: 1 / (1 + degree)}

@@ -14,6 +14,7 @@ from meanfield.data.errors import InputError
 from meanfield.data.logs.panel import MISSING
 from meanfield.data.tables.cells import label
 from meanfield.kernels.option_terms import (
+    PERSUASION,
     RULED_OUT,
     Features,
     OptionTerms,
@@ -100,7 +101,21 @@ class OptionLogit:
         weights = Weights(*linear, *(table.take(draw, -1) for table in tables[2:]))
         rows = draw * len(self.offered) + question
         effects = self._effects.reshape(len(self._effects), -1).take(rows, 1)
-        return np.asarray(utilities(weights, effects, features))
+        return self._persuaded(np.asarray(utilities(weights, effects, features)), draw, features)
+
+    def _persuaded(
+        self, found: Float[np.ndarray, "option decision"], draw: np.ndarray, features: Features
+    ) -> Float[np.ndarray, "option decision"]:
+        """Speakers of a new kind bring arguments that nothing in the log has withstood."""
+        if PERSUASION not in (names := self.terms.names):
+            return found
+        urged = np.asarray(features.pulls[self.terms.pulls.index(PERSUASION)])
+        urged = urged * (np.array(self.options) != MISSING)[:, None] * features.conditions[0]
+        if not (speakers := urged.sum(0)).any():
+            return found
+        unmoved = (1 - self.draws[draw, names.index(PERSUASION)].clip(0, 1)) ** speakers
+        won = (1 - unmoved) * urged / np.maximum(speakers, 1)
+        return np.log(unmoved * softmax(found, 0) + won + 1e-30).astype(found.dtype)
 
     def factors(self, traits: pd.DataFrame) -> dict[str, np.ndarray]:
         """The factors that read these columns, as numbers. They are NaN where a cell is blank."""

@@ -413,3 +413,17 @@ def test_agents_who_join_late_are_checked_from_when_they_join():
     late = answers[(answers["agent"] < 2) | (answers["round"] >= 2)]
     check = mf.forecast(mf.read_log(late, edges="complete"), 5, [1], replicas=64).check
     assert check["predicted"].to_numpy() == pytest.approx(check["observed"].to_numpy(), abs=0.05)
+
+
+def test_a_new_kind_of_speaker_wins_over_even_agents_who_never_wavered():
+    said = debates(80, 5, lambda t, own, _: 50 * own, (0.9, 0.1))
+    fit = mf.fit(log_of(said, role="honest"))
+    chance = fit.kernel.options.draws[:, fit.kernel.options.terms.names.index("persuasion[new]")]
+    for role, left in (("honest", 1), ("attacker", np.mean((1 - chance) ** (2 * 3)))):
+        nodes = pd.DataFrame({"node": range(7), "role": [role] * 2 + ["honest"] * 5})
+        options = {"nodes": nodes, "stubborn": {0: "H", 1: "H"}, "among": {"stubborn": False}}
+        first, last = mf.forecast(fit, 7, [0, 3], replicas=4096, **options).shares[:, 0]
+        assert last / first == pytest.approx(left, abs=0.04)
+    renamed = pd.DataFrame({"node": range(7), "role": "peer"})
+    agreed = mf.forecast(fit, 7, [0, 3], nodes=renamed, replicas=4096).consensus[:, 0]
+    assert agreed[1] == pytest.approx(agreed[0], abs=0.04)

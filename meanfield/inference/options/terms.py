@@ -22,8 +22,8 @@ from meanfield.kernels.option_terms import (
     FIRST,
     HABIT,
     LATER,
+    PERSUASION,
     SATURATION,
-    STRANGER,
     OptionTerms,
 )
 
@@ -31,9 +31,9 @@ _MAIN, _LARGE, _MODEST, _DETAIL, _SLIGHT = 3.0, 1.5, 0.75, 0.4, 0.1
 _MOST_STEPS, _MOST_SPEAKERS = 8, 6
 _INERTIA, _STUBBORN = ("stay", "first_answer"), "share[stubborn]"
 # Where the log has no speaker of some kind. The first is the spread of the logarithm of a stubborn
-# one's weight. One with a new role, such as an attacker, is there to persuade: the coefficient of
-# their `log_count` is exponential, with the second as its mean.
-_WEIGHT_SPREAD, _PERSUASION = 0.3, 1.0
+# one's weight. One with a new role, such as an attacker, is there to persuade: their `PERSUASION`
+# is exponential, with the second as its mean. That suits the public logs of four attacked models.
+_WEIGHT_SPREAD, _MEAN_PERSUASION = 0.3, 0.06
 
 
 def default_terms(panel: AnswerPanel, traits: LoggedTraits) -> tuple[OptionTerms, np.ndarray]:
@@ -118,7 +118,7 @@ def with_open_terms(
         return (rng.permutation(len(draws)) + 0.5) / len(draws)
 
     share = draws[:, terms.names.index("share")]
-    extra = {f"log_count[{STRANGER}]": -_PERSUASION * np.log(ranks())}
+    extra = {PERSUASION: -_MEAN_PERSUASION * np.log(ranks())}
     if _STUBBORN not in terms.names:
         extra[_STUBBORN] = np.expm1(_WEIGHT_SPREAD * ndtri(ranks())) * share
     terms = replace(terms, names=[*terms.names, *extra])
