@@ -46,6 +46,7 @@ def true_conformity(share):
     return ((agree - differ) * each[own]).sum(1).mean()
 
 
+@pytest.mark.slow
 def test_conformity_is_not_that_of_easy_questions(found):
     deaf, sheep, difference = found.conformity.itertuples()
     assert (difference.model, difference.against) == ("sheep", "deaf")

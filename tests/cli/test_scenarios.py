@@ -54,6 +54,7 @@ def test_a_sweep_says_which_equations_it_shows_and_when_u_changes_nothing(comman
     assert "by mean-field equations" in Path("b.svg").read_text()
 
 
+@pytest.mark.slow
 def test_sweep_gives_the_minority_that_tips_groups_of_several_sizes(command):
     mf.Logit(["T", "H"], {"to=T": 0.5, "stay": 1.0, "share": 2.5}, clock="rounds").save("m.json")
     line = "sweep m.json 24 200 --over stubborn=H=0:0.5 --until 50 --closure mean-field"
@@ -66,6 +67,7 @@ def test_sweep_gives_the_minority_that_tips_groups_of_several_sizes(command):
     assert "several graphs take one grid" in command(f"{line} --u 0:1")[2]
 
 
+@pytest.mark.slow
 def test_sweep_over_two_parameters_with_traits_from_a_table(command):
     nx.to_pandas_edgelist(GRAPH).to_csv("edges.csv", index=False)
     pd.DataFrame(GRAPH.nodes(data="context"), columns=["node", "context"]).to_csv(
@@ -174,6 +176,7 @@ def test_forecast_runs_each_question_and_then_averages(command):
     assert "<svg" in Path("f.svg").read_text()
 
 
+@pytest.mark.slow
 def test_the_network_may_come_from_a_run_folder(command):
     run_study(small_study(), "demo", engine=engine())
     log = mf.read_log("demo")

@@ -290,6 +290,7 @@ def test_a_network_of_functions_has_a_dry_run_and_a_budget(tmp_path):
     assert probe_study(study, tmp_path / "probe", 8, engine=agent).complete
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This is extrapolation")
 def test_a_run_folders_wrong_answers_are_allies_only_if_they_agree(tmp_path):
     def agent(question, own, heard):

@@ -38,6 +38,7 @@ def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
+@pytest.mark.slow
 def test_a_finished_folder_gains_a_report_and_a_kernel_and_loses_nothing(run, tmp_path):
     folder = collected(tmp_path / "run")
     before = contents(folder)

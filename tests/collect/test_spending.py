@@ -209,6 +209,7 @@ def test_rationales_and_options_are_replayed_from_the_folder_with_no_cache(tmp_p
     assert_same(resumed, run_study(study, tmp_path / "whole", engine=model))
 
 
+@pytest.mark.slow
 def test_twenty_kills_give_twenty_identical_logs():
     code = """if True:
         import json

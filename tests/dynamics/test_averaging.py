@@ -50,6 +50,7 @@ def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):
         np.testing.assert_allclose(rules(tables, theta, np), expected, atol=1e-7, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "theta", [[0.3, 0.1, 0.25, 0.15, 0.2], [0.996, 0.001, 0.001, 0.001, 0.001]]
 )

@@ -51,6 +51,7 @@ def test_stubborn_agents_are_those_whom_nothing_moves(clock):
     assert path.shares[-1, 0] > 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock", ["node", "rounds"])
 def test_batches_and_gradients_are_those_of_the_equations(clock):
     kernel, start = reference.kernel(3), reference.even(3)

@@ -278,6 +278,7 @@ def test_an_ordinary_call_is_still_float64_after_a_jitted_one():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("times", [[8], np.linspace(0, 8, 41)])
 def test_a_batchs_error_covers_members_near_a_separatrix(times):
     random, population = np.random.default_rng(1), mf.Population.from_law("regular", degree=5)

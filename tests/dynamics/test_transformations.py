@@ -44,6 +44,7 @@ def test_simulate_refuses_a_gradient_rather_than_give_zero():
         jax.grad(lambda u: mf.simulate(KERNEL, GRAPH, START, [1], u=u).shares.mean())(0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock", ["edge", "rounds"])
 def test_solve_agents_has_the_slope_of_finite_differences(clock):
     def chance(u):

@@ -133,6 +133,7 @@ def printed(line, capsys):
     return json.loads(capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_the_commands_give_what_the_library_does(scores, files, capsys):
     content = printed("backtest log.csv --edges g.graphml --train 100 --json", capsys)
     np.testing.assert_allclose(pd.DataFrame(content["runs"])["kl"], scores["kl"])

@@ -67,6 +67,7 @@ def scattered():
     return run, mf.fit(log_of(run(250, 5)))
 
 
+@pytest.mark.slow
 def test_wrong_answers_that_scatter_lose_to_the_truth(scattered):
     """On the mean of four logs, since one log's forecast has a standard error of 0.025."""
     run, fit = scattered
@@ -164,6 +165,7 @@ def test_the_simulator_and_solve_run_the_real_options(scattered):
     assert path.by_class[:, :, 0] == pytest.approx(path.shares)
 
 
+@pytest.mark.slow
 def test_agents_who_reconsider_once_are_paid_for_one_round_and_never_flip():
     def run(runs, agents, rounds, held=0):
         def move(t, own, _):
@@ -197,6 +199,7 @@ def test_a_plan_places_a_trait_that_only_the_options_read():
     assert plan.share.value == pytest.approx((truth == 0).mean(), abs=0.05)
 
 
+@pytest.mark.slow
 def test_missing_answers_are_an_outcome_of_their_own():
     def run(runs, seed):
         said = debates(runs, 5, lambda t, own, _: own + 1.5 * share(own) + [0.3, 0], seed=seed)
@@ -247,6 +250,7 @@ def test_agents_who_return_to_their_first_answer_do_not_drift():
     assert holds(made.interval("shares")[:, 1, 0], truth[1])
 
 
+@pytest.mark.slow
 def test_personas_who_ignore_each_other_are_not_taken_for_contrarians():
     rng = np.random.default_rng(5)
     leanings = rng.normal(0, 1, (150, 1, 4)) + rng.normal(0, 2, (150, 5, 4))

@@ -101,6 +101,7 @@ def test_simulated_runs_on_a_graph_give_intervals_round_the_law():
     assert [ax.get_title() for ax in fit.plot().axes] == ["u = 0", "u = 1", "u = 2"]
 
 
+@pytest.mark.slow
 def test_end_states_on_both_branches_give_the_law_back():
     law = LAW | {"share": 5.0}
     data = end_states(KERNEL.replace(law), [-1, 0.4, 0.75, 1.1, 2])
@@ -111,6 +112,7 @@ def test_end_states_on_both_branches_give_the_law_back():
     assert fit.plot().axes[0].get_xlabel() == "u"
 
 
+@pytest.mark.slow
 def test_exact_end_states_are_not_left_at_a_nearby_minimum():
     law = LAW | {"share": 4.0}
     data = end_states(KERNEL.replace(law), np.linspace(-1, 2, 5))

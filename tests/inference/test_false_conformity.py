@@ -168,7 +168,7 @@ def test_curves_of_several_questions_are_refused(log):
         mf.fit_curves(log, population)
 
 
-@pytest.mark.parametrize("states", ["TH", "ABCDE"])
+@pytest.mark.parametrize("states", ["TH", pytest.param("ABCDE", marks=pytest.mark.slow)])
 def test_agents_with_preferences_of_their_own_are_not_taken_for_contrarians(states):
     log = aloof([1.0], questions=200, states=states, personas=1.5, rounds=6)
     fit = mf.fit(log)

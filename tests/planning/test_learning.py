@@ -57,6 +57,7 @@ def test_the_bonus_moves_the_optimum_as_exhaustive_search_says():
     assert plan.to_frame().loc["plan", "predicted_aci"] == predictor([plan.graph], UNTIL + 1)[0]
 
 
+@pytest.mark.slow
 def test_a_search_on_the_simulator_finds_and_forecasts_the_best_graph():
     kernel = mf.Logit(["T", "H"], TERMS, clock="rounds")
     plan = planning.wire(

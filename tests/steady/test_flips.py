@@ -41,6 +41,7 @@ def test_flips_are_within_0_03_of_where_half_of_fresh_runs_flip():
     assert [line.get_xdata()[0] for line in ax.lines[:4:2]] == [up, down]
 
 
+@pytest.mark.slow
 def test_a_minority_on_a_sparse_graph_is_drawn_anew_for_each_run():
     result = sweep(KERNEL, SPARSE, u=0.3, over=MINORITY)
     size, rng = round(100 * result.flips.down), np.random.default_rng(1)

@@ -34,6 +34,7 @@ def fold_bias(share):
     return optimize.fsolve(equations, [0.2, 0.3], xtol=1e-13)[1]
 
 
+@pytest.mark.slow
 def test_the_whole_grid_is_within_the_tolerance():
     population = mf.Population.from_graph(workload.network(100), ["context"])
     kernel, grid = mf.Logit(workload.STATES, workload.COEFFICIENTS), np.linspace(0, 2, 151)

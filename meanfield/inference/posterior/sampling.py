@@ -80,11 +80,12 @@ def posterior(
         log = log.holding(options.traits.stubborn.get("traits", {}))
     log = with_habits(log, terms, effects)
     plan = design(log, terms, effects=effects, probabilities=probabilities)
+    # Choosing the terms can take long, and each question is a parameter whatever they are.
+    _check_size(total, len(plan.questions))
     plan = with_demanded(plan, _LEAST_GAIN) if terms is None else plan
     layout = Layout.of(plan, as_pool(pool, terms, plan))
     with float64(), on_cpu():
-        size = Target.of_prior(layout.choices()).size
-        at_most(total * size, _MOST_KEPT, "Draws × parameters", "Ask for fewer draws.")
+        _check_size(total, Target.of_prior(layout.choices()).size)
         target, temper = whitened(layout)
 
     running = stretches(
@@ -113,3 +114,7 @@ def posterior(
     for problem in (*divergences(diverging), *slow):
         notice(problem)
     return result
+
+
+def _check_size(steps: int, parameters: int) -> None:
+    at_most(steps * parameters, _MOST_KEPT, "Draws × parameters", "Ask for fewer draws.")

@@ -105,6 +105,7 @@ def test_a_few_questions_get_their_own_laws_in_coordinates_that_are_white():
         assert (ahead - behind) / 2e-3 == pytest.approx(float(gradient[0]), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_questions_that_differ_in_every_state_give_no_conformity():
     log = aloof([1.5] * 3, questions=90, seed=1)
     assert mf.fit(log, effects=None).kernel.coefficients["share"] > 1
