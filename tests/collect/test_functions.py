@@ -311,7 +311,8 @@ def test_a_run_folders_wrong_answers_are_allies_only_if_they_agree(tmp_path):
 def test_a_run_folder_offers_each_question_its_own_options(tmp_path):
     def offered(name, study, engine):
         run_study(read_study(study), tmp_path / name, engine=engine)
-        return panel_of(mf.read_log(tmp_path / name)).offered.sum(1).tolist()
+        panel = panel_of(mf.read_log(tmp_path / name))
+        return panel and panel.offered.sum(1).tolist()
 
     network = NETWORK | {"questions": numbered(2, 3, 9).to_dict("records"), "rounds": 2}
     assert offered("network", network, logit) == [2, 3, 9]
@@ -320,7 +321,12 @@ def test_a_run_folder_offers_each_question_its_own_options(tmp_path):
         {"name": "q", "question": "Which?", "right": ["a"], "wrong": [*"bcdefg"]}
     ]
     debate |= {"argument": 0, "rounds": 1, "forums": [{"agents": 5}], "controls": []}
-    assert offered("debate", debate, ScriptedEngine(lambda _: dict.fromkeys("abcdefg", 1))) == [3]
+    # It is sure to be wrong, and picks any wrong option that it is offered.
+    sure = ScriptedEngine(lambda _: {"a": 1e-6} | dict.fromkeys("bcdefg", 1))
+    assert offered("sure", debate, sure) == [3]
+    # So few answers of so unsure a model say far less than their probabilities.
+    unsure = ScriptedEngine(lambda _: dict.fromkeys("abcdefg", 1), name="unsure")
+    assert offered("unsure", debate, unsure) is None
 
 
 def test_the_probes_of_a_functions_study_open(tmp_path):

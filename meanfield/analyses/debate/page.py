@@ -21,7 +21,7 @@ from meanfield.analyses.responses import explain
 from meanfield.data.errors import InputError, notice
 from meanfield.data.logs import Log, read_log
 from meanfield.data.logs.roles import STUBBORN
-from meanfield.data.notices import once_each
+from meanfield.data.notices import ignoring, once_each
 from meanfield.data.progress import Progress
 from meanfield.data.runs import Run, by_status
 from meanfield.dynamics.stubborn import Stubborn
@@ -100,7 +100,9 @@ def forecast_largest(log: Log, debates: Debates) -> pd.DataFrame:
     checks = []
     for saboteurs, own in held.groupby("saboteurs"):
         stubborn: Stubborn = dict.fromkeys(range(saboteurs), "H")
-        made = forecast(known, size, own["round"].to_numpy(), stubborn=stubborn, seed=0)
+        # A control forum is meant to have no saboteur.
+        with ignoring("In the log, agents with role"):
+            made = forecast(known, size, own["round"].to_numpy(), stubborn=stubborn, seed=0)
         # A forecast's shares are of all the agents, and no saboteur is ever right.
         of_all = np.stack([made.shares, *made.interval("shares", 0.95)])[..., 0]
         share, low, high = of_all * size / (size - saboteurs)

@@ -25,6 +25,8 @@ MISSING = "missing"
 # the most that a question can have, if agents hardly ever hit on the same one.
 _TOLD_APART, _MOST_WRONG = 9, 21
 _MOST_STATES, _MOST_TURNS, _LONGEST_CHAT = 23, 50_000_000, 500
+# The standard error in a folder's accuracy that comes of taking answers for their probabilities.
+_MOST_NOISE = 0.01
 _COUNT, _KEY = "options", "=key"
 
 
@@ -158,13 +160,18 @@ def _has_answers(log: Log) -> bool:
     if log.manifest is None:
         is_drawn = f"p_{log.states[0]}" not in rows
         return is_drawn and {"answer", "round", "agent", "time"} <= set(rows)
-    study = log.manifest["study"]
+    return "H" in log.states and exact_answers(rows) is not None and not _needs_states(log)
+
+
+def _needs_states(log: Log) -> bool:
+    """Whether a run folder shows something that only the logit over states can learn from."""
+    rows, study = log._rows, (log.manifest or {})["study"]
     overflows = [one.get("overflow") for one in (study, *study.get("arms", ()))]
-    # Agents who hear a sample of their speakers are not those of the network.
-    hears_all = "sample" not in (*overflows, *dict(study.get("grid", {})).get("overflow", ()))
-    # Each question needs its own terms for its passages, which only the logit over states has.
+    is_sampled = "sample" in (*overflows, *dict(study.get("grid", {})).get("overflow", ()))
     has_passages = "context" in rows and rows["context"].nunique() > 1
-    return "H" in log.states and exact_answers(rows) is not None and hears_all and not has_passages
+    right = rows.get(f"p_{log.states[0]}", pd.Series(dtype=float))
+    noise = np.sqrt((right * (1 - right)).sum()) / len(rows)
+    return bool(is_sampled or has_passages or noise > _MOST_NOISE)
 
 
 def _answers(log: Log) -> pd.DataFrame:
