@@ -14,6 +14,7 @@ import meanfield as mf
 from collect import Reply, ScriptedEngine, StoppedError, estimate, run_groups, trying
 from meanfield import InputError, Notice, group_scores
 from meanfield.cli.main import main
+from meanfield.data.logs.panel import panel_of
 from tests.collect import groups as scripts
 from tests.collect.groups import always, cargo, chatty, coding, follower, group_study, only, pair
 from tests.collect.scripts import answer_with
@@ -79,6 +80,7 @@ def test_the_truth_moves_one_link_a_round(tmp_path):
     rows = run_groups(study, tmp_path / "run", engine=given).transitions
     assert "".join(rows.query("group == 'g2'")["to"][:9]) == "THH" + "TTH" + "TTT"
     assert group_scores(tmp_path / "run")["cargo"].tolist() == [0, 1, 1]
+    assert panel_of(mf.read_log(tmp_path / "run")).options[:2] == ("T", "H")
 
 
 def test_a_score_is_the_majoritys_and_the_folder_gives_a_kernel_by_task(tmp_path):

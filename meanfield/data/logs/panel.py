@@ -166,8 +166,8 @@ def _has_answers(log: Log) -> bool:
 def _needs_states(log: Log) -> bool:
     """Whether a run folder shows something that only the logit over states can learn from."""
     rows, study = log._rows, (log.manifest or {})["study"]
-    overflows = [one.get("overflow") for one in (study, *study.get("arms", ()))]
-    is_sampled = "sample" in (*overflows, *dict(study.get("grid", {})).get("overflow", ()))
+    overflows = [one.get("overflow") for one in (study, *(study.get("arms") or ()))]
+    is_sampled = "sample" in (*overflows, *(study.get("grid") or {}).get("overflow", ()))
     has_passages = "context" in rows and rows["context"].nunique() > 1
     right = rows.get(f"p_{log.states[0]}", pd.Series(dtype=float))
     noise = np.sqrt((right * (1 - right)).sum()) / len(rows)
@@ -181,7 +181,7 @@ def _answers(log: Log) -> pd.DataFrame:
         return rows.assign(**{_KEY: answer_keys(rows)}) if "truth" in rows else rows
     study, key = log.manifest["study"], cast(pd.Series, exact_answers(rows))
     truth = key.where(rows["to"] == "T").groupby(rows["question"]).transform("first")
-    asked = study.get("questions", ())
+    asked = study.get("questions") or ()
     counts = {one["name"]: len(one["options"]) for one in asked if one.get("options")}
     if protocol_of(study) == "debate":
         counts = {one["name"]: min(1 + len(one["wrong"]), study["options"]) for one in asked}
