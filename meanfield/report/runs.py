@@ -1,7 +1,7 @@
 """What is known of each run of a log, and which runs to hold out of a fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,14 +34,19 @@ def logs_by_clock(folder: Path, **reading: Any) -> dict[str, Log]:
     run = open_run(folder)
     study, first = run.manifest["study"], run.manifest["clock"]
     if not any("clock" in keys for keys in [study.get("grid", {}), *study.get("arms", [])]):
-        return {first: read_log(folder, **reading)}
+        return {first: _lean(read_log(folder, **reading))}
     rows = run.columns("transitions", ["run", "clock"]).to_pandas()
     logs = {}
     for clock in sorted(rows["clock"].unique(), key=lambda clock: clock != first) or [first]:
         with ignoring(f"{folder} was logged on the clock"):
-            log = read_log(folder, **reading | {"clock": clock})
+            log = _lean(read_log(folder, **reading | {"clock": clock}))
         logs[clock] = log.select(runs=rows["run"][rows["clock"] == clock].unique())
     return logs
+
+
+def _lean(log: Log) -> Log:
+    """Without the lists of those heard, which nothing here reads, and are a third of its memory."""
+    return replace(log, _rows=log._rows.drop(columns="heard", errors="ignore"))
 
 
 def describe_runs(log: Log) -> pd.DataFrame:
