@@ -20,7 +20,7 @@ from meanfield.kernels.devices import chosen_device, compiler_options, is_on_cpu
 from meanfield.kernels.tracing import float64
 
 _CPU_BLOCK = 16
-_NUMBERS_PER_ACCELERATOR = 2**27
+_NUMBERS_PER_ACCELERATOR, _LARGE = 2**27, 2**22
 
 
 class Batched:
@@ -56,7 +56,7 @@ class Batched:
         self._block = min(most, fits)
         self._threads = min(_cores(), fits) if on_cpu and len(devices) == 1 else 1
         self._mesh = Mesh(np.array(devices), ("batch",))
-        self._key = (function, self._mesh, self._block, vectorise)
+        self._key = (function, self._mesh, self._block, vectorise, size > _LARGE)
         with float64():
             self._shared, self._structure = jax.tree.flatten(self._place(shared, PartitionSpec()))
 
@@ -149,6 +149,7 @@ def _program(
     mesh: Mesh,
     block: int,
     vectorise: bool,
+    is_large: bool,
     shared_structure: PyTreeDef,
     layout: _Packing,
 ) -> PyTree:
@@ -174,7 +175,7 @@ def _program(
         empty = jnp.empty((block, sample.rows.size))
         return _Packed(jax.lax.fori_loop(0, count[0], fill, (empty, rows[0]))[0], sample.layout)
 
-    options = compiler_options(mesh.devices[0].platform)
+    options = compiler_options(mesh.devices[0].platform, is_large=is_large)
     if mesh.size == 1:
         return jax.jit(on_one_device, compiler_options=options)
     whole, split = PartitionSpec(), PartitionSpec("batch")

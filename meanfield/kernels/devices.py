@@ -35,14 +35,19 @@ def on_cpu(wanted: bool = True) -> Iterator[None]:
         yield
 
 
-def compiler_options(platform: str) -> dict[str, bool | int]:
-    """They halve the time to compile, and the code is no slower.
+def compiler_options(platform: str, *, is_large: bool = False) -> dict[str, bool | str]:
+    """For a CPU. Only a program that `is_large` has each operation shared out among the cores.
 
-    XLA refuses an option that it does not know, so they are for the version that was measured.
+    XLA would share out steps of five microseconds, and handing one over takes forty.
     """
-    if platform != "cpu" or not jax.__version__.startswith("0.10."):
-        return {}
-    return {"xla_cpu_use_fusion_emitters": False, "xla_llvm_disable_expensive_passes": True}
+    options: dict[str, bool | str] = {}
+    if platform == "cpu" and not is_large:
+        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    # These halve the time to compile, and the code is no slower. XLA refuses an option that it
+    # does not know, so they are for the version that was measured.
+    if platform == "cpu" and jax.__version__.startswith("0.10."):
+        options |= {"xla_cpu_use_fusion_emitters": False, "xla_llvm_disable_expensive_passes": True}
+    return options
 
 
 def compiled(function: Callable[..., Any], *, static: tuple[str, ...] = ()) -> Any:

@@ -7,6 +7,7 @@ present rates. The force vanishes just where Φ(x) = x, which is then an equilib
 """
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from meanfield.dynamics.averaging.base import off_diagonal
 from meanfield.dynamics.batches import Batched
 from meanfield.dynamics.closures.base import Shares
 from meanfield.dynamics.closures.pair import PairField, heard, inside
+from meanfield.kernels.tracing import stored
 from meanfield.stats.elimination import inverses, solve_positive
 from meanfield.steady.balance import (
     AbstractBalance,
@@ -33,7 +35,7 @@ from meanfield.steady.balance import (
     with_last,
 )
 
-_ITERATIONS, _LEAST_CAUTION = 300, 3
+_ITERATIONS, _LEAST_CAUTION, _CHORDS = 300, 3, 4
 
 Pairs = Float[Array, "phase class listener speaker"]
 Rates = Float[Array, "phase class listener speaker to"]
@@ -100,7 +102,7 @@ class _Held(eqx.Module):
     def free_change(self, y: Pairs, listener: Rates, sums: Sums) -> Pairs:
         """The equations' own change. What they conserve is also drawn back to its right value."""
         equations, y = self.equations, inside(y)
-        speaker = jax.vmap(equations.speaker_rates)(sums[:, :-1])
+        speaker = stored(jax.vmap(equations.speaker_rates)(sums[:, :-1]))
         rho, mix = y.sum(3), y.sum(2)
         is_moving = equations.rate > 0
         right = jnp.where(is_moving[:, None], rho / rho.sum(-1, keepdims=True), self.start)
@@ -120,8 +122,8 @@ class _Held(eqx.Module):
         spread = np.eye(self.equations.k) * both.sum(-1, keepdims=True) - both
         spread += mix[:, :, None] * mix[:, None]
         force = solve_positive(jnp.asarray(spread), (self.x - _earlier(mix) - unforced)[..., None])
-        advantage = (force - jnp.swapaxes(force, 1, 2))[:, None, None]
-        favoured = inside(y) * (advantage * heard(inside(y))[..., None, :]).sum(-1)
+        advantage = force - jnp.swapaxes(force, 1, 2)
+        favoured = inside(y) * jnp.einsum("pbz,pcaz->pcab", advantage, heard(inside(y)))
         return _earlier(self.free_change(y, listener, sums)) + (_earlier(y) - y) + favoured
 
     def phi(self, sums: Sums) -> Float[Array, "phase state"]:
@@ -182,7 +184,7 @@ class PairBalance(AbstractBalance):
         held, settled = _Held(self.equations, start, _mix(x)), found
 
         def step(y: Pairs, _: None) -> tuple[Pairs, Sums]:
-            return _step(held, y, lambda theta: _rates(self.equations, tables, theta), settled)
+            return _step(held, y, partial(_rates, self.equations, tables), settled)
 
         # Each of these steps makes one more derivative right.
         y, sums = jax.lax.scan(step, settled.y, length=2)
@@ -264,10 +266,11 @@ def _settled(held: _Held, tables: PyTree) -> _Settled:
 
     def advance(now: _Iterate) -> _Iterate:
         y, moved = now.settled.y, now.settled.y + now.step
-        overshoots = now.is_damped & (moved < -y / 100 - 50 * eps).any()
+        overshoots = now.is_damped & (moved < -y - 50 * eps).any()
+        size = jnp.where(overshoots | (now.turns == 0), 0, jnp.abs(now.step / inside(y)).max())
         y = jnp.where(overshoots, y, jnp.where(moved > 0, moved, y / 20))
         caution = jnp.maximum(now.caution * jnp.where(overshoots, 4, 0.5), _LEAST_CAUTION)
-        return linearised(now.turns, y, caution)
+        return linearised(now.turns, _chords(held, tables, now.settled, y, size), caution)
 
     is_moving = (held.equations.rate > 0)[:, None]
     y = jnp.where(is_moving, held.x[:, None], held.start)[..., None] * held.x[:, None, None]
@@ -275,6 +278,22 @@ def _settled(held: _Held, tables: PyTree) -> _Settled:
     last = jax.lax.while_loop(is_far, advance, blank._replace(settled=blank.settled._replace(y=y)))
     is_settled = ~last.is_damped & (jnp.abs(last.step).max() < eps**0.35)
     return last.settled._replace(y=jnp.where(is_settled, last.settled.y, jnp.nan))
+
+
+def _chords(held: _Held, tables: PyTree, settled: _Settled, y: Pairs, size: Array) -> Pairs:
+    """More steps with the last Jacobian, at a tenth of its cost, while their relative size falls."""
+
+    def is_worth(now: tuple[Array, Pairs, Array]) -> Array:
+        return (now[0] < _CHORDS) & (now[2] > float(jnp.finfo(y.dtype).eps) ** 0.55)
+
+    def step(now: tuple[Array, Pairs, Array]) -> tuple[Array, Pairs, Array]:
+        taken, y, last = now
+        moved = _step(held, y, partial(_rates, held.equations, tables), settled)[0]
+        size = jnp.abs((moved - y) / inside(y)).max()
+        is_sound = size < jnp.minimum(last, 0.9)
+        return taken + 1, jnp.where(is_sound, moved, y), jnp.where(is_sound, size, 0)
+
+    return jax.lax.while_loop(is_worth, step, (jnp.zeros((), int), y, size))[1]
 
 
 def _step(

@@ -105,7 +105,7 @@ class PairField(AbstractEquations):
         listener = listener - np.eye(k)[:, None] * listener.sum(-1, keepdims=True)
         speaker = speaker - np.eye(k) * speaker.sum(-1, keepdims=True)
         flows = y[..., None] * listener
-        change = jnp.swapaxes(flows.sum(1), 1, 2) + (y[..., None] * speaker).sum(2)
+        change = jnp.swapaxes(flows.sum(1), 1, 2) + jnp.einsum("cab,abz->caz", y, speaker)
         if self.clock.at_once:
             change += jnp.einsum("cabx,abz->cxz", flows, speaker)
         return change
