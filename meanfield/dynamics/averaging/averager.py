@@ -114,7 +114,8 @@ def rule_for(
     else:
         rule = separable.Separable
         terms = separable.levels(order) * (min(order, degree) + 1) * separable.period(degree)
-    return (Exact, exact) if exact <= terms * _UNTABULATED and exact * k**2 < 2e6 else (rule, terms)
+    is_cheaper = exact <= terms * _UNTABULATED and exact * k**2 < (2e6 if k <= 3 else 4e5)
+    return (Exact, exact) if is_cheaper else (rule, terms)
 
 
 def is_affordable(degrees: Sequence[int], k: int, order: Order, logit: bool = True) -> bool:

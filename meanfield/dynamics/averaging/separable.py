@@ -32,6 +32,7 @@ from meanfield.dynamics.averaging.base import (
 )
 from meanfield.dynamics.averaging.lattice import lagrange, nodes, padded
 from meanfield.kernels.terms import Traits
+from meanfield.kernels.tracing import stored
 
 
 def levels(order: int) -> int:
@@ -40,8 +41,12 @@ def levels(order: int) -> int:
 
 
 def period(degree: int) -> int:
-    """The Fourier sum's length: a Poisson total this far from its mean has a chance of 1e-10."""
-    return 2 * math.ceil(3.4 * math.sqrt(degree) + 4)
+    """The Fourier sum's length. It also picks out totals that differ from l by its multiples.
+
+    A Poisson total so far from its mean has a chance of 1e-10. Or else none is below l, and a
+    smaller mean makes those above as rare.
+    """
+    return 2 * min(math.ceil(3.4 * math.sqrt(degree) + 4), degree // 2 + 1)
 
 
 class Separable(AbstractRule):
@@ -132,7 +137,11 @@ class _Sums(NamedTuple):
 
     def waves(self, theta: Array, xp: ModuleType) -> Complex[Array, "state node frequency"]:
         n = np.arange(self.log_factorial.size).reshape(self.log_factorial.shape)
-        mean = self.degree * theta[:, None, None]
+        # The chance of the next total that is picked out, against that of l, is mean^period / rise.
+        length, allowed = n.shape[1], float(np.finfo(theta.dtype).eps) ** 0.64
+        rise = xp.log(self.degree + np.arange(1, length + 1)).sum()
+        small = xp.minimum(xp.exp((math.log(allowed) + rise) / length), self.degree)
+        mean = xp.where(length > self.degree, small, self.degree) * theta[:, None, None]
         poisson = xp.exp(n * xp.log(mean) - mean - self.log_factorial)
         return xp.fft.rfft(xp.einsum("klp,lpn->knp", poisson, self.spread))
 
@@ -142,7 +151,7 @@ class _Sums(NamedTuple):
         floor = float(np.finfo(loses.dtype).tiny) ** 0.2
         loses = xp.where(loses.real**2 + loses.imag**2 < floor**2, floor, loses)
         inverse = 1 / loses
-        return reduce(mul, loses, self.total) * inverse, inverse
+        return stored(reduce(mul, loses, self.total)) * inverse, inverse
 
     def chosen(self, theta: Array, factors: PyTree, xp: ModuleType) -> Float[Array, "from to"]:
         waves = self.waves(theta, xp)
