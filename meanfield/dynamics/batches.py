@@ -1,10 +1,7 @@
 """Running one function over a batch: in blocks of a fixed shape, on every device."""
 
 import math
-import os
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
@@ -16,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import PyTreeDef
 from jaxtyping import Array, PyTree
 
+from meanfield.kernels.cores import cores, shared_out
 from meanfield.kernels.devices import chosen_device, compiler_options, is_on_cpu
 from meanfield.kernels.tracing import float64
 
@@ -54,7 +52,7 @@ class Batched:
         most = _CPU_BLOCK if on_cpu else 1024 if shard else 32
         fits = 2 ** max(0, (_NUMBERS_PER_ACCELERATOR // (8 * size)).bit_length() - 1)
         self._block = min(most, fits)
-        self._threads = min(_cores(), fits) if on_cpu and len(devices) == 1 else 1
+        self._threads = min(cores(), fits) if on_cpu and len(devices) == 1 else 1
         self._mesh = Mesh(np.array(devices), ("batch",))
         self._key = (function, self._mesh, self._block, vectorise, size > _LARGE)
         with float64():
@@ -75,10 +73,7 @@ class Batched:
 
         if total <= step:
             return run(0)
-        if self._threads > 1:
-            parts = _shared_out(run, range(0, total, step), self._threads)
-        else:
-            parts = [run(first) for first in range(0, total, step)]
+        parts = shared_out(run, range(0, total, step), self._threads)
         return jax.tree.map(lambda *blocks: np.concatenate(blocks), *parts)
 
     def _run(self, program: Callable, leaves: list[np.ndarray]) -> PyTree:
@@ -193,35 +188,3 @@ def _program(
         )(full, count, rows)
 
     return jax.jit(sharded, out_shardings=NamedSharding(mesh, whole), compiler_options=options)
-
-
-def _shared_out(work: Callable[[int], PyTree], items: range, threads: int) -> list[PyTree]:
-    """Map over `items` on this thread and some others, each taking the next that is left."""
-    results, waiting = {}, deque(items)
-
-    def drain() -> None:
-        try:
-            while True:
-                try:
-                    item = waiting.popleft()
-                except IndexError:
-                    return
-                results[item] = work(item)
-        finally:
-            # An error or an interrupt on one thread stops the others too.
-            waiting.clear()
-
-    others = [_pool().submit(drain) for _ in range(min(threads, len(items)) - 1)]
-    drain()
-    for other in others:
-        other.result()
-    return [results[item] for item in items]
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores())
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,7 +5,7 @@ coefficients are means + loadings @ z. Each integral is taken on a grid about th
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import count, pairwise
 from typing import NamedTuple
@@ -17,11 +17,12 @@ from scipy.special import logsumexp
 from meanfield.inference import likelihood
 from meanfield.inference.cells import Cells
 from meanfield.inference.grouped import GroupedCells
-from meanfield.inference.newton import Quadratic, inverse, maximise, solve
+from meanfield.inference.newton import Quadratic, inverse, maximise, solve, threads_for
+from meanfield.kernels.cores import Result, shared_out
 from meanfield.stats.quadrature import Quadrature, quadrature, three_point
 
 # Groups are taken in blocks, in which the cells' Hessians at all nodes hold so many numbers.
-_BLOCK = 2**21
+_BLOCK, _BLOCKS_AT_ONCE = 2**21, 8
 # No posterior is smoother than a logistic curve of this slope, in units of its own width.
 _LEAST_SLOPE = 1.5
 # With this many decisions in a group, three nodes an axis will do. That matters with many cells.
@@ -87,7 +88,7 @@ class Marginal:
     def with_scores(self, x: np.ndarray) -> tuple[Quadratic, Float[np.ndarray, "group parameter"]]:
         """The log-likelihood with its derivatives, and each group's gradient."""
         if (key := x.tobytes()) not in self._latest:
-            found = [self._derivatives(block, x) for block in self._blocks()]
+            found = self._by_block(partial(self._derivatives, x=x))
             integrals, scores, informations = zip(*found, strict=True)
             self._latest.clear()
             self._latest[key] = _joined(integrals), np.concatenate(scores), np.sum(informations, 0)
@@ -98,7 +99,7 @@ class Marginal:
         """Each group's log-likelihood, and the posterior of its effects."""
         if (latest := self._latest.get(x.tobytes())) is not None:
             return latest[0]
-        return _joined([self._integrate(block, x) for block in self._blocks()])
+        return _joined(self._by_block(partial(self._integrate, x=x)))
 
     def resampled(self, counts: np.ndarray, x: np.ndarray) -> "Marginal":
         """With other counts, for a search from x. Its first step borrows the information there."""
@@ -235,7 +236,7 @@ class Marginal:
         sizes = [len(own) for own in self.terms]
         return np.concatenate(self.terms), np.arange(len(sizes)).repeat(sizes)
 
-    def _blocks(self) -> Iterator[GroupedCells]:
+    def _by_block(self, work: Callable[[GroupedCells], Result]) -> list[Result]:
         groups, states = len(self.counts), self.parts[0].chosen.shape[1]
         starts = [
             np.append(0, np.bincount(cells.question, minlength=groups).cumsum())
@@ -244,10 +245,15 @@ class Marginal:
         size = np.sum(starts, axis=0)[:-1] * (len(self.rule.nodes) * states**2)
         cuts = np.unique(size // _BLOCK, return_index=True)[1]
         moved = np.unique(np.concatenate(self.terms[1:]))
-        for low, high in pairwise([*cuts.tolist(), groups]):
-            pairs = zip(self.parts, starts, strict=True)
-            own = [cells.by_question[start[low] : start[high]] for cells, start in pairs]
-            yield GroupedCells(self.parts, own, slice(low, high), moved)
+        pairs = [(cells.by_question, at) for cells, at in zip(self.parts, starts, strict=True)]
+
+        def of_block(some: slice) -> Result:
+            own = [order[start[some.start] : start[some.stop]] for order, start in pairs]
+            return work(GroupedCells(self.parts, own, some, moved))
+
+        blocks = [slice(*ends) for ends in pairwise([*cuts.tolist(), groups])]
+        with threads_for(sum(map(len, self.terms))):
+            return shared_out(of_block, blocks, _BLOCKS_AT_ONCE)
 
 
 class _Nodes(NamedTuple):

@@ -62,13 +62,14 @@ def rounds(
     given = terms.tallied(said)
     for t in count():
         times, control = np.full(size, t and t + elapsed), np.broadcast_to(u(t), size)
+        fixed = [kind, control] if np.ptp(control) else [kind]
         for who in agents.stages:
             heard = terms.heard(agents.networks, said, traits)
             turn = Turn(times, said, first, heard, control, given)
             # Most agents are in the same situation as others, whose chances then serve for all.
-            counts = np.vstack([*heard[..., who].astype(np.int32), given[:, who]])
-            read = [x[who] for x in (kind, said, first, control)]
-            cell, examples = groups([*read, *counts[counts.any(1)]])
+            counts = (x[who] for x in (*heard.reshape(-1, size), *given))
+            read = [x[who] for x in (*fixed, said, first)]
+            cell, examples = groups([*read, *(x.astype(np.int32) for x in counts if x.any())])
             some = everyone[who][examples]
             own = {name: x[some] for name, x in traits.items()}
             features = terms.features(Turn(*(x[..., some] for x in turn)), own)

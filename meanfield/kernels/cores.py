@@ -1,0 +1,46 @@
+"""Sharing independent pieces of work among the processor's cores."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shared_out(work: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:
+    """Map over `items` on at `most` so many threads, each taking the next that is left."""
+    results, waiting = {}, deque(enumerate(items))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[place] = work(item)
+        finally:
+            # An error or an interrupt on one thread stops the others too.
+            waiting.clear()
+
+    others = [_pool().submit(drain) for _ in range(min(most, cores(), len(items)) - 1)]
+    drain()
+    for other in others:
+        # One that has not begun has nothing left to do, and may be queued behind this caller.
+        if not other.cancel():
+            other.result()
+    return [results[place] for place in range(len(items))]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores())
