@@ -281,7 +281,7 @@ def _settled(held: _Held, tables: PyTree) -> _Settled:
 
 
 def _chords(held: _Held, tables: PyTree, settled: _Settled, y: Pairs, size: Array) -> Pairs:
-    """More steps with the last Jacobian, at a tenth of its cost, while their relative size falls."""
+    """More steps with the last Jacobian, which are cheap, while their relative size falls."""
 
     def is_worth(now: tuple[Array, Pairs, Array]) -> Array:
         return (now[0] < _CHORDS) & (now[2] > float(jnp.finfo(y.dtype).eps) ** 0.55)

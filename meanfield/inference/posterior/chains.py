@@ -1,4 +1,4 @@
-"""numpyro's No-U-Turn sampler on the whitened model."""
+"""numpyro's Hamiltonian samplers on the whitened model."""
 
 import math
 import os
@@ -9,7 +9,7 @@ from functools import cache, partial
 import jax
 import numpy as np
 from jaxtyping import Array, Float
-from numpyro.infer import MCMC, NUTS, init_to_value
+from numpyro.infer import HMC, MCMC, NUTS, init_to_value
 
 from meanfield.data.progress import Progress
 from meanfield.inference.posterior.whitening import Sites, Target, place, whitened_model
@@ -17,10 +17,10 @@ from meanfield.kernels.devices import chosen_device, compiled, on_cpu
 from meanfield.kernels.tracing import float64
 
 ACCEPTANCE = 0.85
-_RETRIES, _DEEPEST, _LARGE = 2, 10, 2500
+_RETRIES, _LARGE = 2, 2500
 # After a divergence the odds of acceptance are raised this many times, which shortens the steps.
 _CAUTION = 4
-# What NUTS reports of each draw, by ArviZ's name and then numpyro's.
+# What the sampler reports of each draw, by ArviZ's name and then numpyro's.
 _FIELDS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -49,10 +49,10 @@ def stretches(
         device = chosen_device()
 
     @cache
-    def program(depth: int) -> Callable:
+    def program(leaps: int | None) -> Callable:
         with float64(), jax.default_device(device):
-            chain = compiled(_chain, static=("warmup", "length", "depth"))
-            return chain.lower(target, positions[0], 0, acceptance, warmup, length, depth).compile()
+            chain = compiled(_chain, static=("warmup", "length", "leaps"))
+            return chain.lower(target, positions[0], 0, acceptance, warmup, length, leaps).compile()
 
     def run(
         chain: Callable, position: np.ndarray, seed: int
@@ -60,16 +60,16 @@ def stretches(
         with float64(), jax.default_device(device):
             return jax.tree.map(np.asarray, chain(target, position, seed, acceptance))
 
-    depth = _first_depth(target.size) if acceptance <= ACCEPTANCE else _DEEPEST
+    leaps = _first_leaps(target.size) if acceptance <= ACCEPTANCE else None
     while True:
         found, seeds = [], rng.integers(2**31, size=chains).tolist()
         progress(0, chains)
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            for one in threads.map(partial(run, program(depth)), positions, seeds):
+            for one in threads.map(partial(run, program(leaps)), positions, seeds):
                 found.append(one)
                 progress(len(found), chains)
         positions, sites, statistics = jax.tree.map(lambda *x: np.stack(x), *found)
-        depth = _DEEPEST
+        leaps = None
         if statistics["diverging"].any() and retries:
             retries -= 1
             acceptance = _CAUTION * acceptance / (1 + (_CAUTION - 1) * acceptance)
@@ -77,13 +77,14 @@ def stretches(
             yield sites, statistics
 
 
-def _first_depth(size: int) -> int:
-    """Of the first stretch's trees. Further stretches, which hard posteriors need, go deeper.
+def _first_leaps(size: int) -> int | None:
+    """How long the first stretch's paths are, or None to let NUTS find out.
 
-    A round posterior takes steps of about 1.5 / size^¼, and a path of length 2 forgets its start.
-    NUTS would go on to between π and 2π, which in a large model is worth saving.
+    A round posterior takes steps of about 1.4 / size^¼, and a path of length 1.8 forgets its
+    start. NUTS would go on to between π and 2π, which in a large model is worth saving. Further
+    stretches, which hard posteriors need, are always its own.
     """
-    return math.ceil(math.log2(1 + 2 / 1.5 * size**0.25)) if size > _LARGE else _DEEPEST
+    return round(1.8 / 1.4 * size**0.25) if size > _LARGE else None
 
 
 def _chain(
@@ -93,17 +94,17 @@ def _chain(
     acceptance: float,
     warmup: int,
     length: int,
-    depth: int,
+    leaps: int | None,
 ) -> tuple[Array, Sites, dict[str, Array]]:
-    """Where one chain ends, its draws, and what NUTS reports of them."""
-    nuts = NUTS(
+    """Where one chain ends, its draws, and what the sampler reports of them."""
+    sampler = partial(HMC, num_steps=leaps, trajectory_length=None) if leaps else NUTS
+    kernel = sampler(
         whitened_model,
         step_size=0.5,
-        max_tree_depth=depth,
         target_accept_prob=acceptance,
         init_strategy=init_to_value(values={"position": start}),
     )
-    mcmc = MCMC(nuts, num_warmup=warmup, num_samples=length, progress_bar=False)
+    mcmc = MCMC(kernel, num_warmup=warmup, num_samples=length, progress_bar=False)
     mcmc.run(jax.random.key(seed), target, extra_fields=tuple(_FIELDS.values()))
     positions, reported = mcmc.get_samples()["position"], mcmc.get_extra_fields()
     sites = jax.lax.map(lambda position: place(position, target)[0], positions)

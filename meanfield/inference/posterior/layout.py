@@ -133,8 +133,8 @@ def labels(column: pd.Series) -> np.ndarray:
 
 
 def _rung(size: int) -> int:
-    """`size` rounded up to 16, 24, 32, 48, …"""
-    step = 2 ** max((size - 1).bit_length() - 2, 3)
+    """`size` rounded up to 16, 24, 32, 48, …, and more finely where sampling outlasts compiling."""
+    step = 2 ** max((size - 1).bit_length() - (2 if size <= 4096 else 5), 3)
     return max(-(-size // step) * step, 16)
 
 

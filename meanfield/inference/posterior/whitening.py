@@ -88,7 +88,7 @@ def place(position: Float[Numbers, " size"], target: Target) -> tuple[Sites, Arr
     if data.questions:
         loadings = data.loadings(sites["question_spread"], sites.get("correlation"))
         own = of_own.reshape(data.questions, len(loadings))
-        loaded = jnp.einsum("ot,qmtu->qomu", loadings, information)
+        loaded = jnp.moveaxis(information @ loadings.T, -1, 1)
         own_root, log_determinant = _root(jnp.eye(len(loadings)) + loaded.sum(2) @ loadings.T)
         own_pull = _apply(own_root, slope.sum(1) @ loadings.T)
         coupling = own_root @ (loaded[..., None, :] * reach).sum(2).reshape(*own.shape, size)
