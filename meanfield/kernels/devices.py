@@ -35,18 +35,19 @@ def on_cpu(wanted: bool = True) -> Iterator[None]:
         yield
 
 
-def compiler_options(platform: str, *, is_large: bool = False) -> dict[str, bool | str]:
+def compiler_options(platform: str, *, is_large: bool = False) -> dict[str, int | str]:
     """For a CPU. Only a program that `is_large` has each operation shared out among the cores.
 
     XLA would share out steps of five microseconds, and handing one over takes forty.
     """
-    options: dict[str, bool | str] = {}
+    options: dict[str, int | str] = {}
     if platform == "cpu" and not is_large:
         options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
-    # These halve the time to compile, and the code is no slower. XLA refuses an option that it
-    # does not know, so they are for the version that was measured.
+    # XLA refuses an option that it does not know, so the rest are for the version that was
+    # measured. The first two halve the time to compile.
     if platform == "cpu" and jax.__version__.startswith("0.10."):
         options |= {"xla_cpu_use_fusion_emitters": False, "xla_llvm_disable_expensive_passes": True}
+        options["xla_cpu_prefer_vector_width"] = 512
     return options
 
 
