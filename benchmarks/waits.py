@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -44,11 +45,26 @@ class Wait(NamedTuple):
     before: str = ""
 
 
+class Cost(NamedTuple):
+    """Targets are judged in CPU seconds, which depend least on the machine's cores and load."""
+
+    cpu: float
+    wall: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu:.1f} s ({self.wall:.1f} by the clock)"
+
+
 def _debates(folder: Path) -> None:
     if runs := os.environ.get("MEANFIELD_RUNS"):
         shutil.copy(Path(runs, "debates/answers.csv"), folder / "log.csv")
     else:
         inputs.debates(folder, 545)
+
+
+def _with_large_network(folder: Path) -> None:
+    _debates(folder)
+    inputs.network(folder, 10_000)
 
 
 def _attacks(folder: Path) -> None:
@@ -76,9 +92,15 @@ LONG = {
     "`report` on the debates": Wait(_debates, f"report {_LOG} --out report", 4),
     "`sweep` of the shelf's flan-t5-base": Wait(_SMALL, "sweep flan-t5-base graph.graphml", 4),
     "`forecast` on 10,000 agents": Wait(
-        lambda folder: (_debates(folder), inputs.network(folder, 10_000))[0],
+        _with_large_network,
         f"forecast {_LOG} graph.graphml --times 10",
         8,
+    ),
+    "`forecast` on 10,000 agents, from a saved fit": Wait(
+        _with_large_network,
+        "forecast kernel.json graph.graphml",
+        8,
+        before=f"fit {_LOG} --out kernel.json",
     ),
     "`forecast` from a log with attackers": Wait(
         _attacks, "forecast answers.csv.gz 8 --edges edges.csv.gz --times 3", 4
@@ -108,19 +130,20 @@ def wait(name: str) -> list[Row]:
         imports = _cost(_IMPORTS, folder)
         first, again, *same = _uses(_OURS, job, folder)
         old = _uses(release, job, folder) if release else None
-    detail = f"first use {first:.1f} s; imports {imports:.1f} s"
-    detail += "".join(f"; on the same log {one:.1f} s" for one in same)
-    detail += "; version 0.1 {:.1f} s and {:.1f} s".format(*old) if old else ""
+    detail = f"first use {first}; imports {imports}"
+    detail += "".join(f"; on the same log {one}" for one in same)
+    detail += "; version 0.1 {} and {}".format(*old) if old else ""
     if job.faster is None:
-        return [Row(name, f"{again:.1f} s", f"{imports + 1:.1f} s", again <= imports + 1, detail)]
+        limit = imports.cpu + 1
+        return [Row(name, str(again), f"{limit:.1f} s", again.cpu <= limit, detail)]
     if old is None:
-        return [Row(name, f"{again:.1f} s", detail=f"{detail}; set MEANFIELD_RELEASE to compare")]
-    ratio = (old[1] - imports) / max(again - imports, 0.1)
-    result = f"{again:.1f} s, {ratio:.1f}× version 0.1"
+        return [Row(name, str(again), detail=f"{detail}; set MEANFIELD_RELEASE to compare")]
+    ratio = (old[1].cpu - imports.cpu) / max(again.cpu - imports.cpu, 0.1)
+    result = f"{again}, {ratio:.1f}× version 0.1"
     return [Row(name, result, f"{job.faster}×", ratio >= job.faster, detail)]
 
 
-def _uses(command: list[str], job: Wait, inputs: str) -> list[float]:
+def _uses(command: list[str], job: Wait, inputs: str) -> list[Cost]:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(inputs, folder, dirs_exist_ok=True)
         if job.before:
@@ -132,13 +155,14 @@ def _uses(command: list[str], job: Wait, inputs: str) -> list[float]:
         return [first, use(), *(use() for _ in draws[: not job.before])]
 
 
-def _cost(command: list[str], folder: str) -> float:
+def _cost(command: list[str], folder: str) -> Cost:
     def spent() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     environment = {key: value for key, value in os.environ.items() if "CACHE" not in key}
     environment["MEANFIELD_CACHE"], before = f"{folder}/cache", spent()
+    start = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{shlex.join(command)} failed:\n{done.stderr}")
-    return spent() - before
+    return Cost(spent() - before, time.perf_counter() - start)

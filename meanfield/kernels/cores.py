@@ -7,6 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+import jax
+
+from meanfield.kernels.devices import chosen_device
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -18,7 +22,7 @@ def cores() -> int:
 
 def shared_out(work: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:
     """Map over `items` on at `most` so many threads, each taking the next that is left."""
-    results, waiting = {}, deque(enumerate(items))
+    results, waiting, device = {}, deque(enumerate(items)), chosen_device()
 
     def drain() -> None:
         try:
@@ -27,7 +31,8 @@ def shared_out(work: Callable[[Item], Result], items: Sequence[Item], most: int)
                     place, item = waiting.popleft()
                 except IndexError:
                     return
-                results[place] = work(item)
+                with jax.default_device(device):
+                    results[place] = work(item)
         finally:
             # An error or an interrupt on one thread stops the others too.
             waiting.clear()

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -6,6 +7,7 @@ import meanfield as mf
 from benchmarks import brute_force
 from meanfield.dynamics.averaging.averager import averager
 from meanfield.dynamics.averaging.lattice import lattice, nodes
+from meanfield.dynamics.averaging.separable import Separable
 from tests import mean_field, reference
 
 
@@ -48,6 +50,21 @@ def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):
     for theta in [reference.even(k), np.eye(k)[0], *np.random.default_rng(0).dirichlet([1] * k, 3)]:
         expected = exact.transitions(theta)[:, ~np.eye(k, dtype=bool)]
         np.testing.assert_allclose(rules(tables, theta, np), expected, atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("degrees", [(7, 8), (2, 24), (9, 31)])
+@pytest.mark.parametrize(("precision", "error"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+def test_a_short_fourier_sum_picks_out_the_right_total(degrees, precision, error):
+    kernel, rule = conformist(4, share=3, stay=1), Separable(degrees, {}, 36, rough=False)
+    table = rule.tabulate(None, kernel, 0.0, np)
+    population = mf.Population.from_table({(d, d): 1 / len(degrees) for d in degrees})
+    exact = reference.system(kernel, population)
+    for theta in np.random.default_rng(0).dirichlet([0.5] * 4, 3):
+        with jax.enable_x64(precision is np.float64):
+            own = jax.tree.map(np.array, rule)
+            found = np.asarray(own.average(table.astype(precision), jnp.asarray(theta), jnp))
+        expected = exact.transitions(theta)[:, ~np.eye(4, dtype=bool)]
+        np.testing.assert_allclose(found, expected, atol=error, rtol=0)
 
 
 @pytest.mark.slow

@@ -11,7 +11,6 @@ from functools import partial
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.spatial import KDTree
 
 from meanfield.data.errors import notice
 from meanfield.data.notices import ignoring, once_each
@@ -115,6 +114,8 @@ def _spanning(
     curves: Float[np.ndarray, "member time column"], parameters: Float[np.ndarray, "member column"]
 ) -> Int[np.ndarray, " member"]:
     """Those on either side of a tipping point, and then each as far as can be from the others."""
+    from scipy.spatial import KDTree  # here, since it is slow to import, and few calls get here
+
     near = KDTree(parameters).query(parameters, 3)[1]
     jumps = np.max([np.abs(curves - curves[other]).max((1, 2)) for other in near.T], axis=0)
     chosen, distance = np.argsort(-jumps)[: _MEMBERS // 2].tolist(), np.full(len(curves), np.inf)

@@ -13,7 +13,7 @@ from meanfield.inference.options.model import CellBlocks, OptionData
 from meanfield.kernels.option_terms import PULLS, RULED_OUT, OptionTerms, Tables, Turn
 from meanfield.kernels.tracing import Numbers
 
-_BLOCK = 8
+_BLOCK, _MANY_BLOCKS = 8, 1024
 _MOST_CELLS = 50_000
 # Where each loading's prior is centred, and its scale: for `stay` and `share`, and then for an
 # option as a first answer, for the same number in a move, and for a move's own.
@@ -97,7 +97,9 @@ def _in_blocks(arrays: list[np.ndarray], question: np.ndarray, offered: np.ndarr
     lengths = -(-sizes // _BLOCK)
     shift = _BLOCK * (lengths.cumsum() - lengths) - (sizes.cumsum() - sizes)
     block, slot = np.divmod(np.arange(len(order)) + shift[question[order]], _BLOCK)
-    count, options = rounded_up(lengths.sum(), AT_ONCE, 2**0.5), rounded_up(offered.shape[1], 3)
+    # A long log takes longer to sample than to compile, so it gets less padding.
+    count = rounded_up(lengths.sum(), AT_ONCE, 2 ** (0.5 if lengths.sum() < _MANY_BLOCKS else 0.1))
+    options = rounded_up(offered.shape[1], 3)
     pulls = len(PULLS) if len(arrays[0]) == len(PULLS) else rounded_up(len(arrays[0]), 11)
     conditions = rounded_up(len(arrays[1]), 8)
     leads = (pulls, options), (conditions,), (2,), (options,)

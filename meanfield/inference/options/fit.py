@@ -11,9 +11,7 @@ from meanfield.data.logs.panel import AnswerPanel, panel_of
 from meanfield.data.logs.profiles import profile_shares
 from meanfield.data.tables.codes import groups
 from meanfield.inference.newton import threads_for
-from meanfield.inference.options.cells import collapse, option_data, rounded_up
 from meanfield.inference.options.check import self_check
-from meanfield.inference.options.kept import kept_sample
 from meanfield.inference.options.terms import default_terms, expected_ties, with_open_terms
 from meanfield.inference.options.traits import LoggedTraits
 from meanfield.kernels.options import OptionLogit, trait_factors
@@ -45,6 +43,10 @@ class OptionFit:
 
 
 def _fitted(panel: AnswerPanel, traits: LoggedTraits, seed: int) -> OptionLogit:
+    # Here, since they import numpyro, and many commands never sample.
+    from meanfield.inference.options.cells import collapse, option_data, rounded_up
+    from meanfield.inference.options.kept import kept_sample
+
     rng = np.random.default_rng(seed)
     terms, scales = default_terms(panel, traits)
     question, questions = _questions(panel, traits, rng)

@@ -1,6 +1,5 @@
 """numpyro's Hamiltonian samplers on the whitened model."""
 
-import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -11,6 +11,7 @@ from numpyro.infer.util import log_density
 import meanfield as mf
 from meanfield import posterior
 from meanfield.inference.design import design
+from meanfield.inference.posterior import chains, sampling
 from meanfield.inference.posterior.draws import Draws
 from meanfield.inference.posterior.layout import Layout
 from meanfield.inference.posterior.mode import whitened
@@ -46,6 +47,20 @@ def test_each_model_gets_its_own_conformity_and_none_is_false(answers, found):
     spreads = found.summary()["model_spread"]
     assert spreads["share"] > 2 * spreads["stay"]
     assert found.check().passed
+
+
+@pytest.mark.slow
+def test_a_large_models_paths_of_one_length_draw_what_nuts_does(answers, found, monkeypatch):
+    monkeypatch.setattr(chains, "_LARGE", 0)
+    monkeypatch.setattr(chains, "_RETRIES", 0)
+    monkeypatch.setattr(sampling, "_STRIDES", (1,))
+    fixed = posterior(mf.read_log(answers, edges="complete"), ["to=T", "stay", "share"])
+    assert np.ptp(np.asarray(fixed.to_arviz().sample_stats["n_steps"])) == 0
+    for model in SHARES:
+        ours, theirs = (one.kernel_for(model=model).coefficients for one in (fixed, found))
+        for term, draws in theirs.items():
+            assert ours[term].mean() == pytest.approx(draws.mean(), abs=0.15 * draws.std())
+            assert ours[term].std() == pytest.approx(draws.std(), rel=0.12)
 
 
 def test_questions_get_their_own_ease_and_a_new_one_gets_any(found):
