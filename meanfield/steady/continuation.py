@@ -116,7 +116,8 @@ def trace(
         stalled = step < _SHORTEST
         # A curve may end on the simplex's boundary, as an epidemic's does at its threshold.
         failed[lanes[stalled & (with_last(here.z[:, :-1]).min(1) > 1e-5)]] = True
-        if (ended := home | stalled).any():
+        is_lost = (failed[:count] | failed[count:])[lanes % count]
+        if (ended := home | stalled | is_lost).any():
             lanes, step, here = lanes[~ended], step[~ended], take(here, ~ended)
     failed[lanes] = True
     return _in_order(visited, seeds, closed), origins.member[failed]

@@ -76,7 +76,7 @@ def _discover(
 
     even = np.linspace(LOW, HIGH, _SLICES)
     if problem.has_fallback:
-        # Where pairs can rest in several ways Φ jumps, no hint leads anywhere, and every further
+        # Where pairs can rest in several ways Φ jumps, no hint leads far, and every further
         # search is slow and mostly in vain. Two slices show that.
         pilot = [_SLICES // 4, -_SLICES // 4]
         hinted, counts = np.unique(
@@ -192,9 +192,12 @@ def _follow(
         coarse, lost = trace(
             problem, take(seeds, first), longest, [marks[m] for m in seeds.member[first]]
         )
+        found.failures.update(dict.fromkeys(lost.tolist(), _LOST))
+        if not len((coarse := take(coarse, ~np.isin(coarse.member, lost))).z):
+            break
         points, astray = refine(problem, coarse, target)
-        found.failures.update(dict.fromkeys([*lost.tolist(), *astray.tolist()], _LOST))
-        for member in seeds.member[first].tolist():
+        found.failures.update(dict.fromkeys(astray.tolist(), _LOST))
+        for member in np.unique(coarse.member).tolist():
             curve = take(points, points.member == member)
             if known := found.curves.get(member):
                 curve = join([known, curve._replace(curve=curve.curve * 0 + known.curve[-1] + 1)])
