@@ -252,7 +252,7 @@ class Marginal:
             return work(GroupedCells(self.parts, own, some, moved))
 
         blocks = [slice(*ends) for ends in pairwise([*cuts.tolist(), groups])]
-        with threads_for(sum(map(len, self.terms))):
+        with threads_for(sum(map(len, self.terms)) if len(blocks) == 1 else 0):
             return shared_out(of_block, blocks, _BLOCKS_AT_ONCE)
 
 

@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -37,12 +38,16 @@ def shared_out(work: Callable[[Item], Result], items: Sequence[Item], most: int)
             # An error or an interrupt on one thread stops the others too.
             waiting.clear()
 
-    others = [_pool().submit(drain) for _ in range(min(most, cores(), len(items)) - 1)]
-    drain()
-    for other in others:
+    # The context holds such settings as NumPy's `errstate`.
+    helpers = range(min(most, cores(), len(items)) - 1)
+    others = [_pool().submit(copy_context().run, drain) for _ in helpers]
+    try:
+        drain()
+    finally:
         # One that has not begun has nothing left to do, and may be queued behind this caller.
-        if not other.cancel():
-            other.result()
+        begun = wait([other for other in others if not other.cancel()]).done
+    for other in begun:
+        other.result()
     return [results[place] for place in range(len(items))]
 
 

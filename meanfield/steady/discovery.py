@@ -76,13 +76,13 @@ def _discover(
 
     even = np.linspace(LOW, HIGH, _SLICES)
     if problem.has_fallback:
-        # Where pairs can rest in several ways Φ jumps, no hint leads far, and every further
+        # Where pairs can rest in several ways Φ jumps, no hint leads anywhere, and every further
         # search is slow and mostly in vain. Two slices show that.
         pilot = [_SLICES // 4, -_SLICES // 4]
         hinted, counts = np.unique(
             explore(dict.fromkeys(marks, even[pilot])).member, return_counts=True
         )
-        hopeless = {*hinted[counts >= _MANY_HINTS].tolist()} - found.curves.keys()
+        hopeless = {*hinted[counts >= _MANY_HINTS].tolist()} - {*found.curves, *found.failures}
         found.failures.update(dict.fromkeys(hopeless, NONE_FOUND))
         even = np.delete(even, pilot)
     if not len(members := np.setdiff1d(members, [*found.failures])):

@@ -53,7 +53,7 @@ def test_each_rule_matches_the_exact_sum(rule, k, degree, order, coefficients):
 
 
 @pytest.mark.parametrize("degrees", [(7, 8), (2, 24), (9, 31)])
-@pytest.mark.parametrize(("precision", "error"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+@pytest.mark.parametrize(("precision", "error"), [(np.float64, 1e-9), (np.float32, 2e-5)])
 def test_a_short_fourier_sum_picks_out_the_right_total(degrees, precision, error):
     kernel, rule = conformist(4, share=3, stay=1), Separable(degrees, {}, 36, rough=False)
     table = rule.tabulate(None, kernel, 0.0, np)

@@ -1,6 +1,8 @@
 import threading
+import time
 
 import jax
+import numpy as np
 import pytest
 
 from meanfield.kernels import cores
@@ -21,16 +23,32 @@ def test_work_that_shares_out_its_own_work_ends_in_order():
     assert shared_out(outer, range(20), 2) == expected
 
 
-def test_another_thread_has_the_callers_device_and_gives_it_any_error():
+def test_another_thread_has_the_callers_settings_and_gives_it_any_error():
     both, seen = threading.Barrier(2, timeout=60), []
 
     def work(_):
         both.wait()
-        seen.append(chosen_device())
+        seen.append((chosen_device(), np.geterr()["over"]))
         if threading.current_thread() is not caller:
             raise ZeroDivisionError
 
     caller, device = threading.current_thread(), jax.devices("cpu")[0]
-    with jax.default_device(device), pytest.raises(ZeroDivisionError):
+    with jax.default_device(device), np.errstate(over="ignore"), pytest.raises(ZeroDivisionError):
         shared_out(work, range(2), 2)
-    assert seen == [device, device]
+    assert seen == [(device, "ignore")] * 2
+
+
+def test_an_interrupt_leaves_no_thread_at_work():
+    both, ended = threading.Barrier(2, timeout=60), []
+
+    def work(_):
+        both.wait()
+        if threading.current_thread() is caller:
+            raise KeyboardInterrupt
+        time.sleep(0.1)
+        ended.append(True)
+
+    caller = threading.current_thread()
+    with pytest.raises(KeyboardInterrupt):
+        shared_out(work, range(10), 2)
+    assert ended == [True]

@@ -44,9 +44,10 @@ def period(degree: int) -> int:
     """The Fourier sum's length. It also picks out totals that differ from l by its multiples.
 
     A Poisson total so far from its mean has a chance of 1e-10. Or else none is below l, and a
-    smaller mean makes those above as rare.
+    smaller mean makes those above rarer. A shorter sum would need so small a mean that round-off
+    would show.
     """
-    return 2 * min(math.ceil(3.4 * math.sqrt(degree) + 4), degree // 2 + 1)
+    return 2 * min(math.ceil(3.4 * math.sqrt(degree) + 4), max(degree // 2 + 3, 8))
 
 
 class Separable(AbstractRule):
@@ -138,7 +139,7 @@ class _Sums(NamedTuple):
     def waves(self, theta: Array, xp: ModuleType) -> Complex[Array, "state node frequency"]:
         n = np.arange(self.log_factorial.size).reshape(self.log_factorial.shape)
         # The chance of the next total that is picked out, against that of l, is mean^period / rise.
-        length, allowed = n.shape[1], float(np.finfo(theta.dtype).eps) ** 0.64
+        length, allowed = n.shape[1], float(np.finfo(theta.dtype).eps) ** 0.75
         rise = xp.log(self.degree + np.arange(1, length + 1)).sum()
         small = xp.minimum(xp.exp((math.log(allowed) + rise) / length), self.degree)
         mean = xp.where(length > self.degree, small, self.degree) * theta[:, None, None]

@@ -49,7 +49,7 @@ def posterior(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Posterior:
-    """Draw the kernels that a log leaves plausible, with the No-U-Turn sampler.
+    """Draw the kernels that a log leaves plausible, by Hamiltonian Monte Carlo.
 
     Args:
         log: From `read_log`.
