@@ -22,7 +22,7 @@ from meanfield.kernels.cores import Result, shared_out
 from meanfield.stats.quadrature import Quadrature, quadrature, three_point
 
 # Groups are taken in blocks, in which the cells' Hessians at all nodes hold so many numbers.
-_BLOCK, _BLOCKS_AT_ONCE = 2**21, 8
+_BLOCK, _BLOCKS_AT_ONCE = 2**21, 4
 # No posterior is smoother than a logistic curve of this slope, in units of its own width.
 _LEAST_SLOPE = 1.5
 # With this many decisions in a group, three nodes an axis will do. That matters with many cells.
