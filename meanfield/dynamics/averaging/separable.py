@@ -139,7 +139,7 @@ class _Sums(NamedTuple):
     def waves(self, theta: Array, xp: ModuleType) -> Complex[Array, "state node frequency"]:
         n = np.arange(self.log_factorial.size).reshape(self.log_factorial.shape)
         # The chance of the next total that is picked out, against that of l, is mean^period / rise.
-        length, allowed = n.shape[1], float(np.finfo(theta.dtype).eps) ** 0.75
+        length, allowed = len(n[0]), float(np.finfo(theta.dtype).eps) ** 0.75
         rise = xp.log(self.degree + np.arange(1, length + 1)).sum()
         small = xp.minimum(xp.exp((math.log(allowed) + rise) / length), self.degree)
         mean = xp.where(length > self.degree, small, self.degree) * theta[:, None, None]
