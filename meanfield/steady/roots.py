@@ -111,7 +111,9 @@ def newton(
 
     row, x = np.arange(len(member)).repeat(len(guesses)), np.tile(guesses, (len(member), 1, 1))
     search, found = NewtonState(x, *evaluate(row, x), np.full(len(x), 0.3)), []
-    for _ in range(ITERATIONS if problem.balance.is_cheap else ITERATIONS // 2):
+    # Where a costly Φ jumps, searches would creep up to the jump, and it is costliest there.
+    turns, creeping = (ITERATIONS, 1e-4) if problem.balance.is_cheap else (ITERATIONS // 2, 0.03)
+    for _ in range(turns):
         step = newton_step(search, np)
         size = np.abs(step).max((1, 2))
         # At a bifurcation the residual reaches round-off while the step is still noise.
@@ -120,7 +122,7 @@ def newton(
         polished = np.where((size < 1e-9)[:, None, None], propose(search, step, np), search.x)
         found.append(Roots(row[done], polished[done], search.jacobian[done]))
         # A search that can only creep has met a minimum of the residual that is no root.
-        alive = ~done & (search.radius > 1e-4 * np.minimum(size, 1))
+        alive = ~done & (search.radius > creeping * np.minimum(size, 1))
         x = propose(search, step, np)
         alive[alive] = _first_of_each(row[alive], x[alive], size[alive])
         if is_new is not None:
