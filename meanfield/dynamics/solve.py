@@ -41,6 +41,8 @@ from meanfield.kernels.tracing import full_precision
 
 # The steps' error follows a path's growth more closely than the averages' does.
 _GROWTH, _STEPPING_GROWTH = 1.5, 10.0
+# In random batches the averages' error on those between was up to 1.6 times that on the rest.
+_OF_OTHERS = 2.0
 _KEPT_BY_CLASS = 2**22
 # Classes times the fifth power of the states, beyond which pairs take minutes.
 _MOST_PAIR_WORK = 1e7
@@ -226,9 +228,7 @@ def _within_tolerance(job: _Job, ladder: Ladder) -> tuple[_Job, Solution, float]
             margin = 1.1 if len(rows) == found.solved.sum() else 2.5
             stepping += margin * _distance(tighter.run(rows), take(found, rows))
         if ladder.averaging:
-            rows = _most_at_risk(job, found, _GROWTH)
-            measured = _distance(job.run(rows, rough=True), take(found, rows))
-            averaging = float(averaging_effect(measured, ladder.averaging))
+            averaging = _averaging(job, found, rows, ladder.averaging, tolerance - stepping)
         if stepping + averaging <= tolerance or attempt == ATTEMPTS:
             break
         step = job.step_tolerance
@@ -241,6 +241,19 @@ def _within_tolerance(job: _Job, ladder: Ladder) -> tuple[_Job, Solution, float]
             break
         job = replace(job, order=ladder.order, step_tolerance=step)
     return job, found, stepping + averaging
+
+
+def _averaging(job: _Job, found: Solution, first: np.ndarray, worst: float, room: float) -> float:
+    """The averages' error. Members other than the `first` are spared if there is `room` for them."""
+
+    def among(rows: np.ndarray) -> float:
+        measured = _distance(job.run(rows, rough=True), take(found, rows))
+        return float(averaging_effect(measured, worst))
+
+    error, others = among(first), np.setdiff1d(_most_at_risk(job, found, _GROWTH), first)
+    if not len(others):
+        return error
+    return _OF_OTHERS * error if _OF_OTHERS * error <= room else max(error, among(others))
 
 
 def _cases(setting: Setting, members: BatchMember) -> BatchMember:

@@ -22,7 +22,7 @@ from meanfield.inference.options.model import (
 )
 from meanfield.kernels.choice import probabilities
 from meanfield.kernels.devices import compiled
-from meanfield.kernels.tracing import Numbers
+from meanfield.kernels.tracing import Numbers, stored
 
 AT_ONCE = 128
 """CellBlocks whose derivatives are written out together."""
@@ -55,12 +55,13 @@ class Coordinates(NamedTuple):
 
     origin: Position
     root: Float[np.ndarray, "parameter parameter"]
-    follow: Float[np.ndarray, "question effect parameter"]
-    roots: Float[np.ndarray, "question effect effect"]
+    follow: Float[np.ndarray, "question*effect parameter"]
+    roots: Float[np.ndarray, "effect effect question"]
 
     def point(self, round_: Position) -> Position:
         change = self.root @ round_.parameters
-        own = self.follow @ change + jnp.einsum("qef,qf->qe", self.roots, round_.normal)
+        own = stored(self.follow @ change).reshape(round_.normal.shape)
+        own += stored((self.roots * stored(round_.normal.T)).sum(1)).T
         return Position(self.origin.parameters + change, self.origin.normal + own)
 
 
@@ -81,9 +82,8 @@ def whitening(
     root[order] = np.linalg.inv(np.linalg.cholesky(marginal[np.ix_(order, order)])).T
     root[:, is_loading[order]] *= _FURTHER
     follow = -covariance @ np.where(is_loading, at_mean.observed, across)
-    return Coordinates(
-        origin, *(np.ascontiguousarray(x, np.float32) for x in (root, follow, roots))
-    )
+    matrices = root, follow.reshape(-1, len(root)), np.moveaxis(roots, 0, -1)
+    return Coordinates(origin, *(np.ascontiguousarray(x, np.float32) for x in matrices))
 
 
 def information(data: OptionData, point: Position) -> Information:

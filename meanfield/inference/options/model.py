@@ -55,7 +55,7 @@ def model(data: OptionData, questions: int) -> None:
     normal = numpyro.sample("normal", Normal().expand([questions, data.loadings.shape[1]]))
     effects = effects_of(data, parameters, normal)[:, data.blocks.question]
     found = utilities_of(data, parameters, effects)
-    numpyro.factor("answers", loglik(stored(found), data.blocks.chosen).sum())
+    numpyro.factor("answers", stored(loglik(stored(found), data.blocks.chosen).sum(0)).sum())
 
 
 def effects_of(
@@ -73,6 +73,7 @@ def utilities_of(
 ) -> Float[Array, "option cell block"]:
     blocks, tables = data.blocks, Tables(*(places @ parameters for places in data.places))
     linear = (jnp.tensordot(table, blocks.conditions, 1) for table in tables[:2])
-    weights = Weights(*linear, *(table[..., None, None] for table in tables[2:]))
+    by_block = (stored(table[..., None, None] + jnp.zeros_like(effects[0])) for table in tables[2:])
+    weights = Weights(*linear, *by_block)
     features = Features(data.is_share, *blocks[:3])
     return utilities(weights, effects[:, None], features) + blocks.barred
