@@ -18,6 +18,7 @@ from meanfield.data.errors import InputError
 from meanfield.data.logs import Log
 from meanfield.data.logs.talks import Talks
 from meanfield.data.notices import ignoring
+from meanfield.data.progress import Progress, unwatched
 from meanfield.dynamics.arguments import as_whole
 from meanfield.inference.fit import fit
 from meanfield.inference.newton import threads_for
@@ -109,12 +110,13 @@ class Assessment:
         with ignoring(), threads_for(0):
             return conformities(self._talks, self._kernel(), self._seed)
 
-    def tables(self) -> dict[str, pd.DataFrame]:
+    def tables(self, *, progress: Progress = unwatched) -> dict[str, pd.DataFrame]:
         """All those that the log can support, by name."""
-        found = {}
-        for name in (name for name in TABLES if name not in self._failed):
+        found, names = {}, [name for name in TABLES if name not in self._failed]
+        for done, name in enumerate(names, 1):
             with attempt(self._failed, name):
                 found[name] = getattr(self, name)
+            progress(done, len(names))
         return found
 
     def findings(self) -> dict[str, wording.Finding]:

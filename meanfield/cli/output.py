@@ -114,6 +114,8 @@ def _reminding(description: str) -> Iterator[None]:
             if modules + _A_LIBRARY > (modules := len(sys.modules)):
                 print(f"{visible(description)}: {waited:.0f} s so far", file=stream, flush=True)
                 wait = min(waited, _LONGEST_SILENCE)
+            else:
+                wait = min(wait, PATIENCE / 2)
 
     (reminder := threading.Thread(target=remind, daemon=True)).start()
     try:

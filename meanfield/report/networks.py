@@ -40,9 +40,18 @@ class NetworkPage(Page):
 
 def page(source: Path, progress: Progress, **reading: Any) -> NetworkPage:
     """The report on any log. `reading` holds further arguments of `read_log`."""
+
+    def second_half(done: float, total: float) -> None:
+        """Conditions are compared or else the log is assessed, and then the page is drawn."""
+        progress(5 + 4 * done / total, 10)
+
     with once_each() as notices:
-        found = _analyse(source, progress, **reading)
-        said, assessed = _assess(found)
+        logs = _read(source, **reading)
+        found = analyse(next(iter(logs.values())), lambda done, total: progress(done, 2 * total))
+        if is_run_folder(source):
+            with attempt(found.missing, "conditions"):
+                found.comparison = compare(source, logs, second_half)
+        said, assessed = _assess(found, second_half)
     coefficients = explain(found.fit, found.log) if found.fit else []
     if "conformity" in assessed:
         coefficients = [replace(one, conformity=None) for one in coefficients]
@@ -63,6 +72,7 @@ def page(source: Path, progress: Progress, **reading: Any) -> NetworkPage:
         "notices": notices,
     }
     html = _render(source, found, coefficients, said, assessed, summary)
+    progress(1, 1)
     kernel = found.fit.kernel if found.fit else None
     return NetworkPage(html, summary, tables or assessed, kernel, found.comparison)
 
@@ -109,27 +119,22 @@ def _render(
     )
 
 
-def _analyse(source: Path, progress: Progress, **reading: Any) -> Analysis:
-    if not is_run_folder(source):
-        return analyse(read_log(source, **reading), progress)
-    logs = _read_folder(source, **reading)
-    found = analyse(next(iter(logs.values())), lambda done, total: progress(done / total, 2))
-    with attempt(found.missing, "conditions"):
-        found.comparison = compare(source, logs, lambda done, total: progress(1 + done / total, 2))
-    progress(2, 2)
-    return found
-
-
-def _assess(found: Analysis) -> tuple[dict[str, Finding], dict[str, pd.DataFrame]]:
+def _assess(
+    found: Analysis, progress: Progress
+) -> tuple[dict[str, Finding], dict[str, pd.DataFrame]]:
     """The four answers and their tables. A study's conditions are compared instead of pooled."""
     if found.observed and not found.comparison:
         with attempt(found.missing, "assessment"):
             assessment = Assessment(found.log, kernel=found.fit.kernel if found.fit else None)
-            return assessment.findings(), assessment.tables()
+            tables = assessment.tables(progress=progress)
+            return assessment.findings(), tables
     return {}, {}
 
 
-def _read_folder(source: Path, **reading: Any) -> dict[str, Log]:
+def _read(source: Path, **reading: Any) -> dict[str, Log]:
+    """A run folder's log on each clock, or the one log that anything else is."""
+    if not is_run_folder(source):
+        return {"": read_log(source, **reading)}
     if lost := read_run(source, check=False).missing_rationales:
         notice(f"Some answers were passed on without their rationale: {by_status(lost)}.")
     if len(logs := logs_by_clock(source, **reading)) > 1:

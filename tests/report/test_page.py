@@ -55,7 +55,7 @@ def hostile(tmp_path_factory):
 @pytest.fixture
 def unassessed(monkeypatch):
     """Assessing a run folder compiles several simulators."""
-    monkeypatch.setattr(networks, "_assess", lambda found: ({}, {}))
+    monkeypatch.setattr(networks, "_assess", lambda found, progress: ({}, {}))
 
 
 def test_every_part_is_made_and_the_findings_lead(hostile):
@@ -75,6 +75,17 @@ def test_every_part_is_made_and_the_findings_lead(hostile):
     assert not re.search("90%|Backtest|The network ", page.text)
     assert "measured from -1 to 1; anything beyond that is extrapolation" in page.text
     assert len(page.images) == 1 + 2 + 1
+
+
+@pytest.mark.filterwarnings("ignore::meanfield.Notice")
+def test_progress_is_complete_only_once_the_page_is_drawn(tmp_path, monkeypatch):
+    parts, at_drawing = [], []
+    monkeypatch.setattr(networks, "_render", lambda *_: at_drawing.extend(parts) or "")
+    followers().to_csv(log := tmp_path / "log.csv", index=False)
+    out = tmp_path / "page.html"
+    write_report(log, out, edges="complete", progress=lambda done, of: parts.append(done / of))
+    assert parts == sorted(parts)
+    assert 0.5 < at_drawing[-1] < parts[-1] == 1
 
 
 def test_users_text_stays_text(hostile):
@@ -150,7 +161,7 @@ def test_a_large_network_is_drawn_from_its_hub_outwards():
 def test_a_grid_over_clocks_is_reported_on_its_first(tmp_path):
     folder = collected(tmp_path / "run", grid={"clock": ["node", "rounds"]}, u=[1])
     with pytest.warns(Notice, match='its runs on "node" alone'):
-        log, other = networks._read_folder(folder).values()
+        log, other = networks._read(folder).values()
     assert other.clock == "rounds"
     assert (log.clock, len(log.runs), set(log.transitions["clock"])) == ("node", 2, {"node"})
 
