@@ -41,7 +41,7 @@ from meanfield.kernels.tracing import full_precision
 
 # The steps' error follows a path's growth more closely than the averages' does.
 _GROWTH, _STEPPING_GROWTH = 1.5, 10.0
-# In random batches the averages' error on those between was up to 1.6 times that on the rest.
+# In random batches the averages' error between those growths was up to 1.6 times that measured.
 _OF_OTHERS = 2.0
 _KEPT_BY_CLASS = 2**22
 # Classes times the fifth power of the states, beyond which pairs take minutes.
@@ -244,7 +244,7 @@ def _within_tolerance(job: _Job, ladder: Ladder) -> tuple[_Job, Solution, float]
 
 
 def _averaging(job: _Job, found: Solution, first: np.ndarray, worst: float, room: float) -> float:
-    """The averages' error. Members other than the `first` are spared if there is `room` for them."""
+    """The averages' error, from the `first` members alone if that is well within the `room`."""
 
     def among(rows: np.ndarray) -> float:
         measured = _distance(job.run(rows, rough=True), take(found, rows))

@@ -120,6 +120,16 @@ def test_hard_cases_are_solved_within_the_tolerance(case):
         np.testing.assert_allclose(exact.phi(point.theta), point.theta, atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-5])
+def test_a_batchs_error_covers_members_whose_averages_were_not_measured(tolerance):
+    random, population = np.random.default_rng(3), mf.Population.from_law("regular", degree=300)
+    terms = {"share": random.uniform(2.5, 4, 300), "to=T": random.uniform(0.05, 0.3, 300)}
+    arguments = mf.Logit(["T", "H"], terms), population, [0.5, 0.5], np.linspace(0, 10, 21)
+    found = mean_field.solve(*arguments, tolerance=tolerance)
+    exact = mean_field.solve(*arguments, order="exact", tolerance=1e-10)
+    assert np.abs(found.shares - exact.shares).max() < found.error <= tolerance
+
+
 def test_the_order_is_no_higher_than_a_smooth_kernel_needs():
     """Round-off in judging the averages, as from float32, would drive it up."""
     population = mf.Population.from_law("regular", degree=200)
