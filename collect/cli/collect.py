@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from meanfield.cli.output import JsonOption, print_json, print_table, progress
+from meanfield.cli.output import JsonOption, print_json, print_table, progress, spinner
 from meanfield.data.errors import InputError
 
 if TYPE_CHECKING:
@@ -174,8 +174,8 @@ def _estimate(study: "AbstractStudy", out: Path | None, pilot: Path | None, json
     from collect.pilots import SMALL, power
     from collect.protocols.catalogue import estimate
 
-    detected = {"power": power(study, pilot)} if pilot else {}
     with progress("Estimating") as advance:
+        detected = {"power": power(study, pilot)} if pilot else {}
         table = estimate(study, out, progress=advance)
     totals = {name: column.sum(skipna=False) for name, column in table.items()}
     if json:
@@ -201,7 +201,8 @@ def _check(study: "AbstractStudy", json: bool, run_code: bool) -> None:
     from collect.protocols.network.protocol import check_study
 
     network = of_a_network(study, "--check", "Try it with --max-calls instead.")
-    table = check_study(network, run_code=run_code)
+    with spinner("Checking"):
+        table = check_study(network, run_code=run_code)
     if json:
         print_json({"models": table})
     else:

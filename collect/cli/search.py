@@ -123,7 +123,7 @@ def search(
     own: dict[str, Any] = {"strategy": strategy, "until": job.until, "aci_weight": aci_weight}
     own |= {"edges": edges, "most_speakers": most_speakers, "two_way": two_way}
     own |= {"replicas": replicas, "seed": seed, **effort}
-    with shared.asking_models(), once_each(), job.testbed as bed, progress("Searching") as advance:
+    with shared.asking_models(), once_each(), progress("Searching") as advance, job.testbed as bed:
         own["progress"] = advance
         if transfer:
             result: Any = planning.transfer(bed.tasks, job.agents, aci, seeds=seeds, **own)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from meanfield.cli import logs, scenario
-from meanfield.cli.output import JsonOption, print_json, print_table, progress
+from meanfield.cli.output import JsonOption, print_json, print_table, progress, spinner
 from meanfield.data.errors import InputError
 
 _TITLES = {
@@ -85,7 +85,8 @@ def aci(
     if report:
         from meanfield.analyses.aci.page import render
 
-        write_page(report, render(table, examined).html, "--report")
+        with spinner("Drawing"):
+            write_page(report, render(table, examined).html, "--report")
     if isinstance(found, InputError):
         if not json:
             print_table(scores.by_task(), "The groups' scores:")

@@ -55,13 +55,14 @@ def print_table(frame: "pd.DataFrame", title: str | None = None) -> None:
 def progress(description: str) -> Iterator[Callable[[float, float], None]]:
     """Show a bar, moved by calling the yielded function with the work done and the total.
 
-    Where stderr is not a terminal, a line is printed for each tenth of the work instead.
+    Where stderr is not a terminal, a line is printed for each tenth of the work, and now and then.
     """
     from rich import progress as bars
     from rich.console import Console
 
     if not Console(stderr=True).is_interactive:
-        yield _tenths(description)
+        with _reminding(description):
+            yield _tenths(description)
         return
     columns = (
         bars.TextColumn("{task.description}", markup=False),

@@ -57,12 +57,11 @@ def transfer(
         "seeds": seeds or searches.SEEDS,
         "seed": seed,
     }
-    with once_each():
+    with once_each(), progress("Searching") as advance:
         from meanfield import planning
 
         tasks = _kernels(table, files)
-        with progress("Searching") as advance:
-            result = planning.transfer(tasks, graph, table, progress=advance, **settings)
+        result = planning.transfer(tasks, graph, table, progress=advance, **settings)
     searches.show_transfer(result, json, out, plot)
 
 

@@ -41,7 +41,7 @@ from meanfield.kernels.tracing import full_precision
 
 # The steps' error follows a path's growth more closely than the averages' does.
 _GROWTH, _STEPPING_GROWTH = 1.5, 10.0
-# In random batches the averages' error between those growths was up to 1.6 times that measured.
+# A margin for members whose averages are not measured. In random batches, 1.6 was enough.
 _OF_OTHERS = 2.0
 _KEPT_BY_CLASS = 2**22
 # Classes times the fifth power of the states, beyond which pairs take minutes.

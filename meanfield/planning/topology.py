@@ -8,6 +8,7 @@ import numpy as np
 from meanfield.data.errors import InputError, at_most, listing, suggestion
 from meanfield.data.graphs.wiring import Graph, Wiring
 from meanfield.data.measures import check_measure
+from meanfield.data.progress import Progress, unwatched
 from meanfield.dynamics.arguments import Start, as_whole
 from meanfield.forecasting.designs import Design
 from meanfield.forecasting.result import Forecast
@@ -19,7 +20,6 @@ from meanfield.planning.learning import objectives
 from meanfield.planning.learning.objectives import Bonus, Utility, with_bonus
 from meanfield.planning.learning.policies import POLICIES
 from meanfield.planning.learning.search import (
-    Progress,
     Search,
     best_in_trials,
     check_agents,
@@ -198,13 +198,16 @@ def _measured(
     """The same, as a caller's function measures it."""
     plain = objectives.real(utility, space)
     objective = with_bonus(plain, bonus)
-    found = search(space, objective, rng, progress)
+    # The trials that pick and measure the best graph count as further steps.
+    steps, progress = -(-search.most_trials(repeats) // search.batch), progress or unwatched
+    found = search(space, objective, rng, lambda done, _: progress(done, steps))
     others = {RANDOM: space.at_random(rng)}
     if space.given.any():
         others[GIVEN] = space.given
     simple = [edges for edges in others.values() if space.allows(edges)]
     designs = {PLAN: best_in_trials(objective, simple + found.graphs, repeats, rng), **others}
     utilities = repeated(plain, [*designs.values()], repeats, rng)
+    progress(steps, steps)
     arms = {
         name: Tried(space.graph(edges), own, _figures(space.wiring(edges), space, bonus))
         for (name, edges), own in zip(designs.items(), utilities, strict=True)

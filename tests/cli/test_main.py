@@ -139,12 +139,13 @@ def test_a_users_own_modules_hide_none_of_ours(tmp_path):
     assert "probe" in done.stdout
 
 
-def test_long_work_says_so_where_output_is_redirected(capsys, monkeypatch):
-    with output.spinner("Quick"):
+@pytest.mark.parametrize("showing", [output.spinner, output.progress])
+def test_long_work_says_so_where_output_is_redirected(capsys, monkeypatch, showing):
+    with showing("Quick"):
         pass
     monkeypatch.setattr(output, "PATIENCE", 0.001)
     said = ""
-    with output.spinner("Slow"):
+    with showing("Slow"):
         while not said.endswith("\n"):
             said += capsys.readouterr().err
     assert said.startswith("Slow: 0 s so far\n")

@@ -192,6 +192,18 @@ def test_a_fault_is_named(utility, options, message):
         planning.wire(utility, **{"graph": AGENTS} | options)
 
 
+def test_progress_is_complete_only_after_the_last_trial():
+    parts, at_trials = [0], []
+
+    def utility(graphs, seed):
+        at_trials.append(parts[-1])
+        return [len(graph.edges) for graph in graphs]
+
+    planning.wire(utility, AGENTS, steps=3, progress=lambda done, of: parts.append(done / of))
+    assert parts == sorted(parts)
+    assert 0 < at_trials[-1] < parts[-1] == 1
+
+
 def test_the_exhaustive_search_agrees_with_the_chain_of_one_graph():
     chain = cases.exact(problem().graph(1234), terms=TERMS)
     assert problem().shares[1234] == pytest.approx(chain.end(START, [0] * UNTIL) @ chain.share)

@@ -73,7 +73,7 @@ def utilities_of(
 ) -> Float[Array, "option cell block"]:
     blocks, tables = data.blocks, Tables(*(places @ parameters for places in data.places))
     linear = (jnp.tensordot(table, blocks.conditions, 1) for table in tables[:2])
-    # Their gradients are then summed within blocks first, which XLA does on its vector units.
+    # With a copy for each block, gradients are first summed within blocks, which XLA vectorises.
     by_block = (stored(table[..., None, None] + jnp.zeros_like(effects[0])) for table in tables[2:])
     weights = Weights(*linear, *by_block)
     features = Features(data.is_share, *blocks[:3])
